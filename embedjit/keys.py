@@ -1,0 +1,38 @@
+"""Keys: the strings or integers that name vectors."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from embedjit.errors import EmbedjitError
+
+Key = str | int
+
+
+def plain_keys(keys: Iterable[Any]) -> list[Key]:
+    """The keys as Python's own `str` and `int`, whichever NumPy type they came in."""
+    return [key if type(key) in (str, int) else _plain(key) for key in keys]
+
+
+def _plain(key: Any) -> Key:
+    if isinstance(key, str):
+        return str(key)
+    if isinstance(key, int | np.integer) and not isinstance(key, bool):
+        return int(key)
+    raise EmbedjitError(f"A key must be a string or an integer, but {key!r:.60} is a {type(key).__name__}. Convert it.")
+
+
+def positions(keys: Sequence[Key]) -> dict[Key, int]:
+    return dict(zip(keys, range(len(keys))))
+
+
+def composed(text: str) -> str:
+    """Unicode's composed form (NFC), in which an accent typed either way is the same."""
+    return unicodedata.normalize("NFC", text)
+
+
+def preview(keys: Sequence[Any], most: int = 5) -> str:
+    """The first few keys, for a repr or a message."""
+    return ", ".join(f"{key!r:.40}" for key in keys[:most]) + (", ..." if len(keys) > most else "")

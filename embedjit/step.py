@@ -1,0 +1,107 @@
+"""The block step: the one update behind skip-gram and CBOW, negative sampling and hierarchical softmax.
+
+A few input rows x meet a tile of output rows o. Each output has a sign s: +1 if it should score high, -1 if low, and
+0 if it only fills the tile. A pair's loss is ln(1 + e^(-s x.o)), so with
+
+    g = rate * s / (1 + e^(s x.o))
+
+descent adds g * o to x and g * x to o. All scores are taken before any row moves. Rows are given by address.
+"""
+
+import math
+
+import numpy as np
+
+from embedjit.jit import inline
+from embedjit.simd import (
+    LANES,
+    add,
+    add_to,
+    address_of,
+    fma,
+    fma_pair,
+    keep_rolled,
+    load,
+    load_spread,
+    multiply,
+    over_one_plus_exp,
+    spread,
+    store,
+    totals,
+    zeros_like,
+)
+
+# Six outputs and their six changes, with an input and a gradient, fill x86's sixteen vector registers.
+TILE = 6
+
+Tile = tuple[int, int, int, int, int, int]
+
+
+@inline
+def tile_at(rows: np.ndarray, first: int) -> Tile:
+    return rows[first], rows[first + 1], rows[first + 2], rows[first + 3], rows[first + 4], rows[first + 5]
+
+
+@inline
+def score(inputs: np.ndarray, count: int, tile: Tile, width: int, scores: np.ndarray) -> None:
+    """Sets scores[i * LANES + j] to the dot product of input i and output j."""
+    for i in range(0, count - 1, 2):  # Two inputs at a time share each load of an output.
+        first, second = inputs[i], inputs[i + 1]
+        a0 = a1 = a2 = a3 = a4 = a5 = b0 = b1 = b2 = b3 = b4 = b5 = spread(0)
+        for k in range(0, width, LANES):
+            keep_rolled()
+            x, y = load(first, k), load(second, k)
+            a0, b0 = fma_pair(load(tile[0], k), x, a0, y, b0)
+            a1, b1 = fma_pair(load(tile[1], k), x, a1, y, b1)
+            a2, b2 = fma_pair(load(tile[2], k), x, a2, y, b2)
+            a3, b3 = fma_pair(load(tile[3], k), x, a3, y, b3)
+            a4, b4 = fma_pair(load(tile[4], k), x, a4, y, b4)
+            a5, b5 = fma_pair(load(tile[5], k), x, a5, y, b5)
+        store(address_of(scores), i * LANES, totals((a0, a1, a2, a3, a4, a5)))
+        store(address_of(scores), (i + 1) * LANES, totals((b0, b1, b2, b3, b4, b5)))
+    if count % 2:
+        row, last = inputs[count - 1], zeros_like(tile)
+        for k in range(0, width, LANES):
+            keep_rolled()
+            last = fma(load(row, k), load(tile, k), last)
+        store(address_of(scores), (count - 1) * LANES, totals(last))
+
+
+@inline
+def loss_of(scores: np.ndarray, count: int, signs: np.ndarray, first: int) -> float:
+    """The summed loss of the scored pairs, as max(-z, 0) + ln(1 + e^-|z|), which cannot overflow."""
+    linear, product = 0.0, 1.0
+    for j in range(TILE):
+        if signs[first + j] != 0:
+            for i in range(count):
+                margin = signs[first + j] * scores[i * LANES + j]
+                linear += (abs(margin) - margin) / 2
+                product *= 1 + math.exp(-abs(margin))
+    return linear + math.log(product)
+
+
+@inline
+def descend(inputs: np.ndarray, count: int, tile: Tile, signs: int, rate: float, width: int, scores: np.ndarray) -> None:
+    """Moves all rows along their gradients. Outputs may repeat; inputs must not. Overwrites `scores`."""
+    at = address_of(scores)
+    sign = load(signs, 0)
+    signed_rate = multiply(sign, spread(rate))
+    for i in range(count):
+        keep_rolled()
+        store(at, i * LANES, over_one_plus_exp(signed_rate, multiply(sign, load(at, i * LANES))))
+
+    for k in range(0, width, LANES):
+        o0, o1, o2, o3, o4, o5 = load(tile, k)
+        d0, d1, d2, d3, d4, d5 = zeros_like(tile)
+        for i in range(count):
+            keep_rolled()
+            row, g = inputs[i], i * LANES
+            x = load(row, k)
+            moved, d0 = fma_pair(load_spread(at, g), o0, x, x, d0)
+            moved, d1 = fma_pair(load_spread(at, g + 1), o1, moved, x, d1)
+            moved, d2 = fma_pair(load_spread(at, g + 2), o2, moved, x, d2)
+            moved, d3 = fma_pair(load_spread(at, g + 3), o3, moved, x, d3)
+            moved, d4 = fma_pair(load_spread(at, g + 4), o4, moved, x, d4)
+            moved, d5 = fma_pair(load_spread(at, g + 5), o5, moved, x, d5)
+            store(row, k, moved)
+        add_to(tile, k, (d0, d1, d2, d3, d4, d5))

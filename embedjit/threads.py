@@ -1,0 +1,47 @@
+"""How many threads to use, and how to start them."""
+
+import functools
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from embedjit.errors import whole_number
+from embedjit.limits import MAX_WORKERS
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_FIRST_PROCESS = os.getpid()
+
+
+@functools.cache
+def usable_cores() -> int:
+    import joblib  # Slow to import; it knows containers' quotas.
+
+    return min(MAX_WORKERS, joblib.cpu_count())
+
+
+def resolve_workers(workers: int | None) -> int:
+    """None and -1 mean all usable cores."""
+    return usable_cores() if workers in (None, -1) else whole_number("workers", workers, 1, MAX_WORKERS)
+
+
+def may_use_numba_threads() -> bool:
+    """Whether a `parallel=True` kernel is safe here; if not, `in_threads` does the same work.
+
+    Numba's workqueue layer aborts when two threads enter it, so only the main thread may. GNU OpenMP kills a child
+    that was forked after its parent used it.
+    """
+    is_child = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process() is not None
+    return threading.current_thread() is threading.main_thread() and not is_child
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> list[Result]:
+    """`map` on a pool that lasts for this call only, so none is left to break in a forked child."""
+    if workers == 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(work, items))
