@@ -1,16 +1,16 @@
 """The Hogwild SGD kernels.
 
-Skip-gram and CBOW only choose the input rows; the two losses only choose the output rows and their signs. The update
-itself is in step.py. Read from the bottom up: `hogwild` starts workers, which pull chunks, which hold windows.
+`hogwild` starts workers, which pull chunks of the corpus, which hold windows. Skip-gram and CBOW only choose a window's
+input rows; the two losses only choose its output rows and their signs. The update itself is in step.py.
 """
-
-import os
-from typing import NamedTuple
 
 import numpy as np
 from numba import prange
 
+from embedjit.draws import draw
 from embedjit.jit import inline, kernel, parallel_kernel, subroutine
+from embedjit.layout import Job, Model, Scratch, copy_row, fetch, is_frozen, locate, row_at, scratch_of
+from embedjit.merging import claim_rows, exchange_hot_rows
 from embedjit.simd import (
     LANES,
     LINE,
@@ -34,91 +34,106 @@ from embedjit.windows import Text, draw_noise, plan_windows
 MAX_BLOCK = 10  # The most context words in one step, and so the most that share negatives.
 AHEAD = 2  # Rows are fetched this many windows before their use.
 SEEN = 4096  # Entries in the table that spots a word repeated within a block.
+NOISE_MARGIN = 320  # Noise words drawn beyond a chunk's own.
 
 
-class Model(NamedTuple):
-    """The weights, and the vocabulary's tables. Word w has input row w."""
-
-    weights: np.ndarray  # float32, from simd.aligned_zeros
-    width: int  # the vector size, rounded up to whole lanes
-    first_output: int  # Negative sampling gives word w the row first_output + w,
-    first_node: int  # and hierarchical softmax gives node n the row first_node + n.
-    noise: np.ndarray
-    codes: np.ndarray
-    points: np.ndarray
-    paths: np.ndarray  # Word w owns codes and points [paths[w]:paths[w + 1]].
-    frozen: np.ndarray  # bool, by word; empty if none is
+@parallel_kernel
+def hogwild(
+    text: Text, model: Model, job: Job, team: Scratch, starts: np.ndarray, tickets: np.ndarray, tallies: np.ndarray
+) -> None:
+    for worker in prange(len(team.held)):
+        work(text, model, job, team, starts, tickets, tallies, np.int64(worker))
 
 
-class Job(NamedTuple):
-    """What to do with ids[start:stop] of a `Text`."""
+@kernel
+def work(
+    text: Text,
+    model: Model,
+    job: Job,
+    team: Scratch,
+    starts: np.ndarray,
+    tickets: np.ndarray,
+    tallies: np.ndarray,
+    worker: int,
+) -> None:
+    """Trains on the chunks that begin at `starts`, taking the next one until none is left.
 
-    sg: bool
-    hs: bool
-    negative: int
-    cbow_mean: bool
-    left: int
-    right: int
-    shrink: bool
-    chunk: int  # tokens that a worker takes at a time
-    loss_every: int  # The loss is measured on one window in this many.
-    start: int
-    stop: int
-    seed: int
-    rate: float  # at position 0
-    slope: float  # its change per token
-    budget: float
-    reuse: int
-    lag: int
+    Each chunk's tally gets its measured loss, the predictions measured, and all its predictions.
+    """
+    own, trained = scratch_of(team, worker), np.bool_(False)
+    while True:
+        if not job.isolated:
+            exchange_hot_rows(model, own, trained)
+        ticket = take_ticket(tickets)
+        if ticket >= len(starts):
+            return
+        start, stop = starts[ticket], min(starts[ticket] + job.chunk, len(text.ids))
+        first, end, size = plan_windows(
+            text, start, stop, job.left, job.right, job.shrink, job.seed, own.words, own.firsts, own.ends
+        )
+        draws = (len(own.noise) - NOISE_MARGIN) * (end - first) // job.chunk + NOISE_MARGIN if job.negative else 0
+        for at in range(draws):
+            own.noise[at] = draw_noise(model.noise, job.seed + 1, start * len(own.noise) + at)
+        if job.isolated:
+            claim_rows(model, job, own, size, draws)
+        for at in range(size):
+            own.rows[at] = locate(model, own, own.words[at])
+        for at in range(draws):
+            own.noise[at] = locate(model, own, model.first_output + own.noise[at])
+        tallies[ticket, 0], tallies[ticket, 1], tallies[ticket, 2] = train_windows(
+            model, job, own, first, end, size, draws, job.rate + job.slope * ticket, np.int64(draw(job.seed + 2, start))
+        )
+        trained = np.bool_(True)
 
 
-class Scratch(NamedTuple):
-    """A worker's own memory. For several workers, each array has one more axis in front."""
-
-    slots: np.ndarray  # int32, by row: n > 0 if this worker uses private[n] in its place
-    private: np.ndarray  # float32 rows
-    words: np.ndarray  # int64; these three are filled by plan_windows
-    firsts: np.ndarray
-    ends: np.ndarray
-    rows: np.ndarray  # int64: the address of each of those words' input row
-    noise: np.ndarray  # int64: addresses of the output rows of noise words
-    inputs: np.ndarray  # int64: the addresses in the current block
-    outputs: np.ndarray
-    signs: np.ndarray  # float32, one per output
-    scores: np.ndarray  # float32
-    spare: np.ndarray  # float32 rows: MAX_BLOCK for inputs that are not weights, then one that fills tiles
-    seen: np.ndarray  # int64
-    tally: np.ndarray  # float64: measured loss, measured predictions, all predictions
+@subroutine
+def train_windows(
+    model: Model, job: Job, own: Scratch, first: int, end: int, size: int, draws: int, rate: float, luck: int
+) -> tuple[float, int, int]:
+    """One pass over a planned chunk. `luck` picks the windows whose loss is measured."""
+    slope, limit, cursor, block = job.slope / (end - first), np.int64(MAX_BLOCK), np.int64(0), own.seen[SEEN]
+    loss, measured, predictions = 0.0, 0, 0
+    for centre in range(first, end):
+        if job.sg and (centre - first) % 256 == 0:
+            limit = block_limit(model, job, own, size, rate)
+        fetch_ahead(model, job, own, centre, size - 1)
+        rate += slope
+        word, measuring = own.words[centre], (centre + luck) & (job.loss_every - 1) == 0
+        nodes = list_path(model, own, word) if job.hs else np.int64(0)
+        at = own.firsts[centre] + (own.firsts[centre] == centre)
+        while at < own.ends[centre]:
+            if job.negative:
+                cursor = list_samples(model, job, own, word, nodes, cursor if cursor + NOISE_MARGIN < draws else 0)
+            block += 1
+            if job.sg:
+                inputs, at = list_contexts(model, own, centre, at, limit, block)
+            else:
+                inputs, at = pool_contexts(model, job, own, centre)
+            loss += update(model, own, inputs, nodes + job.negative + (job.negative > 0), rate, measuring)
+            if not job.sg:
+                spread_error(model, job, own, centre)
+            measured += inputs * measuring
+            predictions += inputs
+    own.seen[SEEN] = block
+    return loss, measured, predictions
 
 
 @inline
-def row_at(table: np.ndarray, row: int) -> int:
-    return address_of(table) + row * table.strides[0]
+def update(model: Model, own: Scratch, inputs: int, outputs: int, rate: float, measuring: bool) -> float:
+    """Steps the listed inputs against the listed outputs, a tile at a time. Returns their loss, if `measuring`."""
+    for j in range(TILE - 1):
+        own.outputs[np.uint64(outputs + j)], own.signs[np.uint64(outputs + j)] = row_at(own.spare, MAX_BLOCK), 0
+    loss = 0.0
+    for first in range(0, outputs, TILE):
+        tile = tile_at(own.outputs, first)
+        score(own.inputs, inputs, tile, model.width, own.scores)
+        if measuring:
+            loss += loss_of(own.scores, inputs, own.signs, first)
+        descend(own.inputs, inputs, tile, address_of(own.signs) + 4 * first, rate, model.width, own.scores)
+    return loss
 
 
-@inline
-def locate(model: Model, own: Scratch, row: int) -> int:
-    slot = own.slots[np.uint64(row)]
-    return row_at(own.private, slot) if slot else row_at(model.weights, row)
-
-
-@inline
-def fetch(row: int, width: int) -> None:
-    for k in range(0, width, LINE):
-        keep_rolled()
-        prefetch(row + 4 * k)
-
-
-@inline
-def copy_row(source: int, target: int, width: int) -> None:
-    for k in range(0, width, LANES):
-        keep_rolled()
-        store(target, k, load(source, k))
-
-
-@inline
-def is_frozen(model: Model, word: int) -> bool:
-    return len(model.frozen) > 0 and model.frozen[word]
+# The outputs
 
 
 @inline
@@ -152,25 +167,13 @@ def list_samples(model: Model, job: Job, own: Scratch, word: int, listed: int, c
     return cursor
 
 
-@inline
-def update(model: Model, own: Scratch, inputs: int, outputs: int, rate: float, measured: bool) -> None:
-    """Steps the listed inputs against the listed outputs, a tile at a time."""
-    for j in range(TILE - 1):
-        own.outputs[np.uint64(outputs + j)], own.signs[np.uint64(outputs + j)] = row_at(own.spare, MAX_BLOCK), 0
-    for first in range(0, outputs, TILE):
-        tile = tile_at(own.outputs, first)
-        score(own.inputs, inputs, tile, model.width, own.scores)
-        if measured:
-            own.tally[0] += loss_of(own.scores, inputs, own.signs, first)
-        descend(own.inputs, inputs, tile, address_of(own.signs) + 4 * first, rate, model.width, own.scores)
-    own.tally[1] += inputs * measured
-    own.tally[2] += inputs
+# The inputs
 
 
 @inline
 def list_contexts(model: Model, own: Scratch, centre: int, at: int, limit: int, block: int) -> tuple[int, int]:
     """Skip-gram: lists context words from `at` as inputs, up to a repeat. Returns their number and where it stopped."""
-    count, end = 0, own.ends[centre]
+    count, end = np.int64(0), own.ends[centre]
     while at < end and count < limit:
         word = own.words[np.uint64(at)]
         if own.seen[np.uint64(word & (SEEN - 1))] == block:
@@ -187,8 +190,20 @@ def list_contexts(model: Model, own: Scratch, centre: int, at: int, limit: int, 
 
 
 @inline
-def pool_contexts(model: Model, job: Job, own: Scratch, centre: int) -> None:
-    """CBOW: lists one input, the mean or sum of the contexts. A second copy remembers where it started."""
+def block_limit(model: Model, job: Job, own: Scratch, size: int, rate: float) -> int:
+    squares, sampled = spread(0), 0
+    for at in range(0, size, 1 + size // 64):
+        sampled += 1
+        for k in range(0, model.width, LANES):
+            keep_rolled()
+            squares = fma(load(own.rows[at], k), load(own.rows[at], k), squares)
+    stiffness = rate * total(squares) / sampled
+    return max(1, int(job.budget / stiffness)) if stiffness * MAX_BLOCK > job.budget else MAX_BLOCK
+
+
+@inline
+def pool_contexts(model: Model, job: Job, own: Scratch, centre: int) -> tuple[int, int]:
+    """CBOW: lists one input, the mean or sum of all the contexts. A second copy remembers where it started."""
     first, count = own.firsts[centre], own.ends[centre] - own.firsts[centre] - 1
     for i in range(count):
         keep_rolled()
@@ -204,6 +219,7 @@ def pool_contexts(model: Model, job: Job, own: Scratch, centre: int) -> None:
             low, high = add(low, load(own.inputs[i + 1], k)), add(high, load(own.inputs[i + 1], k + LANES))
         store(pooled, k, multiply(low, scale))
         store(pooled, k + LANES, multiply(high, scale))
+    return np.int64(1), own.ends[centre]
 
 
 @inline
@@ -229,115 +245,15 @@ def spread_error(model: Model, job: Job, own: Scratch, centre: int) -> None:
 
 
 @inline
-def fetch_outputs(model: Model, job: Job, own: Scratch, word: int, later_word: int) -> None:
+def fetch_ahead(model: Model, job: Job, own: Scratch, centre: int, last: int) -> None:
+    """Asks memory for the rows of the coming windows."""
+    fetch(own.rows[min(centre + job.right + AHEAD, last)], model.width)
+    word = own.words[min(centre + AHEAD, last)]
     if job.negative:
         fetch(locate(model, own, model.first_output + word), model.width)
     if job.hs:
-        prefetch(row_at(model.points, model.paths[later_word + 1] - 1))
-        prefetch(row_at(model.codes, model.paths[later_word + 1] - 1))
+        later = model.paths[own.words[min(centre + 2 * AHEAD, last)] + 1] - 1
+        prefetch(row_at(model.points, later))
+        prefetch(row_at(model.codes, later))
         for at in range(model.paths[word] + 8, model.paths[word + 1]):  # Nodes nearer the root stay in cache.
             fetch(locate(model, own, model.first_node + model.points[at]), model.width)
-
-
-@inline
-def block_limit(model: Model, job: Job, own: Scratch, size: int, rate: float) -> int:
-    squares, sampled = spread(0), 0
-    for at in range(0, size, 1 + size // 64):
-        sampled += 1
-        for k in range(0, model.width, LANES):
-            keep_rolled()
-            squares = fma(load(own.rows[at], k), load(own.rows[at], k), squares)
-    stiffness = rate * total(squares) / sampled
-    return max(1, int(job.budget / stiffness)) if stiffness * MAX_BLOCK > job.budget else MAX_BLOCK
-
-
-@subroutine
-def train_windows(model: Model, job: Job, own: Scratch, start: int, stop: int, planned: tuple[int, int, int], draws: int) -> None:
-    first, end, size = planned
-    for at in range(size):
-        own.rows[at] = locate(model, own, own.words[at])
-    for at in range(draws + job.reuse * job.lag + job.negative + AHEAD if job.negative else 0):
-        own.noise[at] = locate(model, own, model.first_output + own.noise[at])
-    for at in range(SEEN):
-        own.seen[at] = 0
-    rate, slope = job.rate + job.slope * start, job.slope * (stop - start) / (end - first)
-    limit, cursor, block = MAX_BLOCK, 0, 0
-
-    for centre in range(first, end):
-        if (centre - first) % 256 == 0:
-            limit = block_limit(model, job, own, size, rate)
-        fetch(own.rows[min(centre + job.right + AHEAD, size - 1)], model.width)
-        fetch_outputs(model, job, own, own.words[min(centre + AHEAD, size - 1)], own.words[min(centre + 2 * AHEAD, size - 1)])
-        rate += slope
-        if own.ends[centre] - own.firsts[centre] < 2:
-            continue
-        word = own.words[centre]
-        measured = (centre + job.seed) & (job.loss_every - 1) == 0
-        nodes = list_path(model, own, word) if job.hs else 0
-        outputs = nodes + (job.negative + 1 if job.negative else 0)
-        at = own.firsts[centre] + (own.firsts[centre] == centre)
-        while at < own.ends[centre]:
-            if job.negative:
-                cursor = list_samples(model, job, own, word, nodes, cursor if cursor < draws else 0)
-            if job.sg:
-                block += 1
-                count, at = list_contexts(model, own, centre, at, limit, block)
-                update(model, own, count, outputs, rate, measured)
-            else:
-                pool_contexts(model, job, own, centre)
-                update(model, own, 1, outputs, rate, measured)
-                spread_error(model, job, own, centre)
-                break
-
-
-@inline
-def plan_chunk(text: Text, model: Model, job: Job, own: Scratch, start: int, stop: int):
-    planned = plan_windows(text, start, stop, job.left, job.right, job.shrink, job.seed, own.words, own.firsts, own.ends)
-    spare = job.reuse * job.lag + job.negative + AHEAD
-    draws = (len(own.noise) - spare) * (planned[1] - planned[0]) // job.chunk
-    for at in range(draws + spare if job.negative else 0):
-        own.noise[at] = draw_noise(model.noise, job.seed + 1, start * len(own.noise) + at)
-    return planned, draws
-
-
-@inline
-def merge_hot(model: Model, own: Scratch, hot: np.ndarray) -> None:
-    for slot in range(len(hot)):
-        shared, mine, base = row_at(model.weights, hot[slot]), row_at(own.private, 1 + slot), row_at(own.private, 1 + len(hot) + slot)
-        apart = together = spread(0)
-        for k in range(0, model.width, LANES):
-            keep_rolled()
-            a, b = subtract(load(mine, k), load(base, k)), subtract(load(shared, k), load(base, k))
-            apart, together = fma(a, a, fma(b, b, apart)), fma(add(a, b), add(a, b), together)
-        scale = spread(total(apart) / total(together) if total(together) > total(apart) else 1)
-        for k in range(0, model.width, LANES):
-            keep_rolled()
-            a, b = subtract(load(mine, k), load(base, k)), subtract(load(shared, k), load(base, k))
-            store((shared, mine, base), k, fma(add(a, b), scale, load(base, k)))
-
-
-@kernel
-def work(text: Text, model: Model, job: Job, team: Scratch, worker: int, hot: np.ndarray, tickets: np.ndarray) -> None:
-    own = Scratch(
-        team.slots[0], team.private[worker], team.words[worker], team.firsts[worker], team.ends[worker], team.rows[worker],
-        team.noise[worker], team.inputs[worker], team.outputs[worker], team.signs[worker], team.scores[worker],
-        team.spare[worker], team.seen[worker], team.tally[worker],
-    )
-    for slot in range(len(hot)):
-        copy_row(row_at(model.weights, hot[slot]), row_at(own.private, 1 + slot), model.width)
-        copy_row(row_at(own.private, 1 + slot), row_at(own.private, 1 + len(hot) + slot), model.width)
-    while True:
-        start = job.start + take_ticket(tickets) * job.chunk
-        if start >= job.stop:
-            break
-        stop = min(start + job.chunk, job.stop)
-        planned, draws = plan_chunk(text, model, job, own, start, stop)
-        if planned[1] > planned[0]:
-            train_windows(model, job, own, start, stop, planned, draws)
-            merge_hot(model, own, hot)
-
-
-@parallel_kernel
-def hogwild(text: Text, model: Model, job: Job, team: Scratch, workers: int, hot: np.ndarray, tickets: np.ndarray) -> None:
-    for worker in prange(workers):
-        work(text, model, job, team, np.int64(worker), hot, tickets)

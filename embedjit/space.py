@@ -27,7 +27,7 @@ class Space(abc.ABC):
     counts: np.ndarray | None  # Each key's count in the corpus, if known.
     _norms: np.ndarray | None = None
 
-    def _set_keys(self, keys: list[Key], counts: np.ndarray | None) -> None:
+    def set_keys(self, keys: list[Key], counts: np.ndarray | None) -> None:
         self.index_to_key, self.key_to_index, self.counts = keys, positions(keys), counts
         if len(self.key_to_index) < len(keys):
             repeated = [key for index, key in enumerate(keys) if self.key_to_index[key] != index]

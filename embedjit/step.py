@@ -15,7 +15,6 @@ import numpy as np
 from embedjit.jit import inline
 from embedjit.simd import (
     LANES,
-    add,
     add_to,
     address_of,
     fma,

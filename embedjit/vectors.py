@@ -25,7 +25,7 @@ class KeyedVectors(Space):
 
     def __init__(self, vector_size: int) -> None:
         self.vectors = np.zeros((0, whole_number("vector_size", vector_size, 1)), np.float32)
-        self._set_keys([], None)
+        self.set_keys([], None)
         self._attributes: dict[str, dict[Key, Any]] = {}
 
     @staticmethod
@@ -36,7 +36,7 @@ class KeyedVectors(Space):
             raise EmbedjitError(f"{len(keys):,} keys need a matrix of as many rows, not the shape {vectors.shape}.")
         result = KeyedVectors(vectors.shape[1])
         result.vectors = vectors
-        result._set_keys(keys, counts)
+        result.set_keys(keys, counts)
         return result
 
     @property
@@ -66,10 +66,9 @@ class KeyedVectors(Space):
         return norms
 
     def get_vector(self, key: Key, norm: bool = False) -> np.ndarray:
-        """A read-only view of the key's row, or with `norm` a copy of length 1."""
+        """A copy of the key's row; with `norm`, of length 1."""
         vector = self._vectors[self.get_index(key)]
-        vector.setflags(write=False)
-        return unit(vector) if norm else vector
+        return unit(vector) if norm else vector.copy()
 
     def __getitem__(self, keys: Key | Iterable[Key]) -> np.ndarray:
         return self.get_vector(keys) if type(keys) is str else super().__getitem__(keys)

@@ -90,6 +90,16 @@ class Vocab:
         """The index of each word, or -1."""
         return np.fromiter(map(self.key_to_index.get, words, itertools.repeat(-1)), np.int32, len(words))
 
+    def require_pairs(self, corpus: Any, name: str = "corpus") -> None:
+        """Refuses a corpus in which no window would hold two of these words."""
+        known = self.indices_of(corpus.words) >= 0
+        if not corpus.has_pair_of(known):
+            raise EmbedjitError(
+                f"No sentence of the {name} has two words of the vocabulary: it has {len(corpus):,} sentences and "
+                f"{corpus.token_count:,} tokens, {corpus.counts[known].sum():,} of them known. Put a whole sentence "
+                "on each line, lower min_count, or add its words with build_vocab(update=True)."
+            )
+
     @property
     def keep_probabilities(self) -> np.ndarray:
         """The chance that subsampling keeps a token of each word."""

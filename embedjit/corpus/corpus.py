@@ -126,6 +126,11 @@ class Corpus:
             digest.update(array.data)
         return digest.hexdigest()
 
+    def has_pair_of(self, wanted: np.ndarray) -> bool:
+        """Whether any sentence has two tokens whose ids are true in `wanted`."""
+        running = (np.cumsum(wanted[ids])[ends - 1] for ids, ends in self.blocks())
+        return any(np.diff(counts, prepend=0).max() > 1 for counts in running)
+
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ids in pieces of whole sentences, each with the positions in it at which they end."""
         cuts = np.unique([*np.searchsorted(self.offsets, np.arange(0, self.token_count, _BLOCK)), len(self)])

@@ -1,11 +1,12 @@
 """Our own files: safetensors with a kind, a format version and a checksum. docs/formats.md has the layout."""
 
+import contextlib
 import dataclasses
 import json
 import mmap
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,14 @@ class Stored:
     def require(self, condition: Any, problem: str) -> None:
         if not condition:
             raise FormatError(f"{self.path} is not a valid {self.kind} file: {problem}.")
+
+    @contextlib.contextmanager
+    def checking(self) -> Iterator[None]:
+        """Turns the errors of reading unfit details into one that names the file."""
+        try:
+            yield
+        except (KeyError, TypeError, ValueError) as error:
+            self.require(False, repr(error))
 
     def array(self, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
         """The named array, checked, since kernels trust what they are given. None allows any length."""
