@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from embedjit.compare import align, compare_corpora, drift
-    from embedjit.cooccur import Counts, cooccurrences
+    from embedjit.cooccur import cooccurrences
     from embedjit.corpus import Corpus, LineSentence, PathLineSentences, Text8Corpus
     from embedjit.display import show_progress
     from embedjit.errors import DivergedError, EmbedjitError, FormatError
     from embedjit.evaluation import evaluate
-    from embedjit.matrix import WordMatrix
+    from embedjit.factors import Factors
+    from embedjit.matrix import Counts, WordMatrix
     from embedjit.phrases import ENGLISH_CONNECTOR_WORDS, Phrases
     from embedjit.planning import train
     from embedjit.plot import plot_drift, plot_losses, plot_words
     from embedjit.pmi import pmi_matrix
     from embedjit.progress import on_progress
-    from embedjit.svd import Factors, svd_vectors
+    from embedjit.svd import factorize, svd_vectors
     from embedjit.vectors import KeyedVectors
     from embedjit.vocab import RULE_DEFAULT, RULE_DISCARD, RULE_KEEP, Vocab
     from embedjit.word2vec import CallbackAny2Vec, Word2Vec
@@ -26,18 +27,19 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `--help` and queries never pay for Numba.
 _MODULES = {
     "compare": "align compare_corpora drift",
-    "cooccur": "Counts cooccurrences",
+    "cooccur": "cooccurrences",
     "corpus": "Corpus LineSentence PathLineSentences Text8Corpus",
     "display": "show_progress",
     "errors": "DivergedError EmbedjitError FormatError",
     "evaluation": "evaluate",
-    "matrix": "WordMatrix",
+    "factors": "Factors",
+    "matrix": "Counts WordMatrix",
     "phrases": "ENGLISH_CONNECTOR_WORDS Phrases",
     "planning": "train",
     "plot": "plot_drift plot_losses plot_words",
     "pmi": "pmi_matrix",
     "progress": "on_progress",
-    "svd": "Factors svd_vectors",
+    "svd": "factorize svd_vectors",
     "vectors": "KeyedVectors",
     "vocab": "RULE_DEFAULT RULE_DISCARD RULE_KEEP Vocab",
     "word2vec": "CallbackAny2Vec Word2Vec",

@@ -6,11 +6,13 @@ from embedjit.jit import inline
 
 Bits = np.uint64
 
+_STEP = 0x9E3779B97F4A7C15
+
 
 @inline
 def draw(seed: int, position: int) -> np.uint64:
     """64 random bits: output number `position` of the SplitMix64 generator."""
-    bits = Bits(seed) + Bits(position) * Bits(0x9E3779B97F4A7C15)
+    bits = Bits(seed) + Bits(position) * Bits(_STEP)
     bits = (bits ^ (bits >> Bits(30))) * Bits(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> Bits(27))) * Bits(0x94D049BB133111EB)
     return bits ^ (bits >> Bits(31))
@@ -26,6 +28,11 @@ def below(bits: np.uint64, limit: int) -> np.int64:
 def passes(bits: np.uint64, threshold: int) -> np.bool_:
     """True with probability threshold / (2^32 - 1), from the low half of `bits`: never at 0, always at the top."""
     return (((bits & Bits(0xFFFFFFFF)) * Bits(0xFFFFFFFF)) >> Bits(32)) < Bits(threshold)
+
+
+def skip(seed: int, positions: int) -> int:
+    """The seed whose draws are those of `seed` from that many positions on."""
+    return (seed + positions * _STEP + 2**63) % 2**64 - 2**63
 
 
 def derive_seed(*numbers: int) -> int:

@@ -8,9 +8,10 @@ import numpy as np
 from embedjit.corpus import Corpus
 from embedjit.layout import Job, Model
 from embedjit.settings import Settings
-from embedjit.team import Stretch, Team, chunk_starts, hot_rows, job_for, text_of
+from embedjit.team import Stretch, Team, chunk_starts, hot_rows, job_for
 from embedjit.threads import usable_cores
 from embedjit.vocab import Vocab
+from embedjit.windows import text_of
 
 _ROUND_CHUNKS = 32  # for each core: short enough for Ctrl-C, and long enough that no core waits much at its end
 _TOKENS_PER_WORKER = 10_000  # A smaller share of an epoch does not repay starting a thread.

@@ -1,5 +1,6 @@
 """Keys: the strings or integers that name vectors."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 from embedjit.errors import EmbedjitError
 
 Key = str | int
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def plain_keys(keys: Iterable[Any]) -> list[Key]:
@@ -31,6 +34,11 @@ def positions(keys: Sequence[Key]) -> dict[Key, int]:
 def composed(text: str) -> str:
     """Unicode's composed form (NFC), in which an accent typed either way is the same."""
     return unicodedata.normalize("NFC", text)
+
+
+def printable(key: Any) -> str:
+    """The key with its control characters spelled out, so that it cannot steer a terminal or break a line."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(key))
 
 
 def preview(keys: Sequence[Any], most: int = 5) -> str:

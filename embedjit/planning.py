@@ -9,10 +9,11 @@ from embedjit.errors import EmbedjitError
 from embedjit.formats import store
 from embedjit.formats.files import PathLike
 from embedjit.keys import Key
+from embedjit.reading import read_corpus
 from embedjit.settings import Settings, choose, refuse_unknown
 from embedjit.vectors import KeyedVectors
 from embedjit.vocab import TrimRule, Vocab
-from embedjit.word2vec import RUN_OPTIONS, Word2Vec, read_corpus
+from embedjit.word2vec import RUN_OPTIONS, Word2Vec
 
 log = logging.getLogger(__name__)
 

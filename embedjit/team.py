@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from embedjit import kernels
-from embedjit.corpus import Corpus
 from embedjit.layout import Job, Model, Scratch
 from embedjit.merging import merge_replicas
 from embedjit.settings import SENTENCE, Settings, window_sides
@@ -30,11 +29,6 @@ class Stretch(NamedTuple):
     seed: int  # the epoch's
     first_rate: float
     last_rate: float
-
-
-def text_of(corpus: Corpus, vocab: Vocab) -> Text:
-    words = vocab.indices_of(corpus.words)
-    return Text(corpus.ids, corpus.offsets, words, np.where(words >= 0, vocab.keep_thresholds[words], np.uint32(0)))
 
 
 def model_of(table: np.ndarray, vocab: Vocab, settings: Settings, frozen: np.ndarray) -> Model:

@@ -1,12 +1,15 @@
 """How many threads to use, and how to start them."""
 
 import functools
+import itertools
 import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+import numpy as np
 
 from embedjit.errors import whole_number
 from embedjit.limits import MAX_WORKERS
@@ -37,6 +40,16 @@ def may_use_numba_threads() -> bool:
     """
     is_child = os.getpid() != _FIRST_PROCESS or multiprocessing.parent_process() is not None
     return threading.current_thread() is threading.main_thread() and not is_child
+
+
+def slices(total: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, total)) for start in range(0, total, step)]
+
+
+def balanced_ranges(running_work: np.ndarray, share: int) -> list[tuple[int, int]]:
+    """Ranges of rows with about `share` of work each, where row i costs running_work[i + 1] - running_work[i]."""
+    cuts = np.searchsorted(running_work, np.arange(0, running_work[-1], share))
+    return list(itertools.pairwise(np.unique([0, *cuts, len(running_work) - 1]).tolist()))
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> list[Result]:

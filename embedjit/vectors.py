@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from embedjit.errors import EmbedjitError, one_of, whole_number
+from embedjit.factors import Factors
 from embedjit.formats import exports, store, word2vec
 from embedjit.formats.files import PathLike, ending, write_lines
 from embedjit.keys import Key, plain_keys, preview
@@ -170,13 +171,11 @@ class KeyedVectors(Space):
         """
         one_of("format", format or "text", READ_FORMATS)
         limit = None if limit is None else whole_number("limit", limit, 1)
+        if format == "hyperwords" or store.kind_of(path) == "svd":
+            keys, matrix, counts = Factors.load(path, format).embed()
+            return KeyedVectors.from_arrays(keys[:limit], matrix[:limit], None if counts is None else counts[:limit])
         if format == "safetensors" or (format is None and store.is_stored(path)):
             return KeyedVectors.from_stored(store.load(path, "vectors", "model"), limit)
-        if format == "hyperwords":
-            from embedjit.svd import Factors
-
-            vectors = Factors.load(path, format).vectors()
-            return KeyedVectors.from_arrays(vectors.index_to_key[:limit], vectors.vectors[:limit])
         keys, matrix = word2vec.read(path, format, limit, **decoding)
         first_rows = dict(zip(reversed(keys), range(len(keys) - 1, -1, -1)))
         if len(first_rows) < len(keys):

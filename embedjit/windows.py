@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from embedjit.corpus import Corpus
 from embedjit.draws import below, draw, passes
 from embedjit.jit import inline, subroutine
+from embedjit.vocab import Vocab
 
 
 class Text(NamedTuple):
@@ -15,6 +17,11 @@ class Text(NamedTuple):
     offsets: np.ndarray  # int64: sentence s is ids[offsets[s]:offsets[s + 1]]
     words: np.ndarray  # int32, by id: the index in the vocabulary
     keep: np.ndarray  # uint32, by id: the subsampling threshold; 0 for a word outside the vocabulary
+
+
+def text_of(corpus: Corpus, vocab: Vocab) -> Text:
+    words = vocab.indices_of(corpus.words)
+    return Text(corpus.ids, corpus.offsets, words, np.where(words >= 0, vocab.keep_thresholds[words], np.uint32(0)))
 
 
 @inline

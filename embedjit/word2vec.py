@@ -12,10 +12,11 @@ import numpy as np
 from embedjit import engines, model_file
 from embedjit.corpus import Corpus, as_corpus
 from embedjit.draws import derive_seed
-from embedjit.errors import EmbedjitError, import_extra, real_number, whole_number
+from embedjit.errors import EmbedjitError, real_number, whole_number
 from embedjit.formats import store
 from embedjit.formats.files import PathLike, check_output
 from embedjit.keys import Key, preview
+from embedjit.reading import read_corpus
 from embedjit.settings import NAMES, Settings, Window, refuse_unknown
 from embedjit.team import model_of
 from embedjit.training import Checkpoints, Run, Trainer
@@ -329,15 +330,3 @@ class Word2Vec:
     def __repr__(self) -> str:
         state = f"{len(self.losses)} epochs, loss {self.losses[-1]:.4f}" if self.losses else "untrained"
         return f"<Word2Vec: {len(self.vocab):,} words of size {self.vector_size}, {self.settings.method}, {state}>"
-
-
-def read_corpus(source: Any, client: Any, shards: int | None) -> Any:
-    """A `Corpus`; or with a Dask client, shards on its workers."""
-    if hasattr(source, "engine"):
-        return source
-    if client is None:
-        return as_corpus(source)
-    import_extra("distributed", "cluster")
-    from embedjit.cluster import Shards
-
-    return Shards(client, source, shards)

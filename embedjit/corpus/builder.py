@@ -32,7 +32,7 @@ def spill_budget() -> float:
     return int(megabytes) * 1e6 if megabytes else limits.available_memory() / 4
 
 
-class _GrowingArray:
+class GrowingArray:
     def __init__(self, dtype: Any) -> None:
         self._dtype = dtype
         self._memory = bytearray()
@@ -65,9 +65,12 @@ class _GrowingArray:
 
 
 class Builder:
-    def __init__(self) -> None:
+    """A blank line is no sentence, but an empty list keeps its place among its caller's: hence `keep_empty`."""
+
+    def __init__(self, keep_empty: bool = False) -> None:
+        self._keep_empty = keep_empty
         self._id_of: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
-        self._ids, self._offsets = _GrowingArray(np.int32), _GrowingArray(np.int64)
+        self._ids, self._offsets = GrowingArray(np.int32), GrowingArray(np.int64)
         self._counts = np.zeros(0, np.int64)
         self._tokens = self._sentences = self._last_end = 0
         self._budget = spill_budget()
@@ -88,7 +91,7 @@ class Builder:
     def add(self, ids: np.ndarray, sentence_ends: np.ndarray) -> None:
         """Appends tokens. Sentences end after the given numbers of them, and an open one goes on in the next block."""
         ends = self._tokens + np.asarray(sentence_ends, np.int64)
-        ends = ends[np.diff(ends, prepend=self._last_end) > 0]  # An empty sentence is no sentence.
+        ends = ends if self._keep_empty else ends[np.diff(ends, prepend=self._last_end) > 0]
         self._last_end = int(ends[-1]) if len(ends) else self._last_end
         self._tokens += len(ids)
         self._sentences += len(ends)
@@ -101,6 +104,6 @@ class Builder:
         progress.report("Reading", self._tokens, None, "tokens")
 
     def finish(self) -> Encoded:
-        self.add(np.zeros(0, np.int32), np.zeros(1))
+        self.add(np.zeros(0, np.int32), np.zeros(int(self._tokens > self._last_end)))
         words = plain_keys(self._id_of)
         return Encoded(self._ids.finish(), self._offsets.finish(), words, self._counts[: len(words)])

@@ -1,5 +1,6 @@
 """The `Corpus`, and every way to make one."""
 
+import dataclasses
 import functools
 import hashlib
 import itertools
@@ -14,10 +15,8 @@ from embedjit.corpus.builder import Builder
 from embedjit.corpus.lists import check_offsets, encode_ids, encode_sentences
 from embedjit.errors import EmbedjitError, import_extra
 from embedjit.formats import store
-from embedjit.formats.files import PathLike, ending, list_files, text_blocks
+from embedjit.formats.files import PathLike, list_files, table_format, text_blocks
 from embedjit.keys import Key
-
-TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 
 _BLOCK = 2**20  # tokens
 
@@ -48,12 +47,7 @@ class Corpus:
 
         `tokenizer` is "whitespace" (as `str.split`), "words" (no punctuation), "chars", or a function of a line.
         """
-        from embedjit.corpus.text import encode_text
-
-        files = list_files(paths)
-        for file in files:
-            _refuse_other_kinds(file)
-        return Corpus(*encode_text(file_text(files, encoding, errors), tokenizer, lowercase))
+        return TextFiles(paths, encoding, errors, tokenizer, lowercase).to_corpus()
 
     @staticmethod
     def from_sentences(sentences: Iterable[Iterable[Key]]) -> "Corpus":
@@ -78,7 +72,7 @@ class Corpus:
         """Reads CSV, TSV, JSON Lines or Parquet files, or a pandas, Polars or Arrow table.
 
         Name a `text` column, a list column as `item`, or an `item` column to `group` and perhaps to `order` by others.
-        `reading` takes the keywords of `from_files`, and also `delimiter`, `skip_rows`, `time_format` and `format`.
+        `reading` takes the keywords of `from_files`, and also `delimiter`, `time_format` and `format`.
         """
         import_extra("pyarrow", "table")
         from embedjit.corpus.tables import encode_table
@@ -126,14 +120,24 @@ class Corpus:
             digest.update(array.data)
         return digest.hexdigest()
 
+    def select(self, chosen: np.ndarray) -> "Corpus":
+        """The sentences that are true in `chosen`. The words stay as they are, though some counts may now be 0."""
+        builder, done = Builder(keep_empty=True), 0
+        builder.ids_of(self.words)
+        for ids, ends in self.blocks():
+            lengths, taken = np.diff(ends, prepend=0), chosen[done : done + len(ends)]
+            builder.add(ids[np.repeat(taken, lengths)], np.cumsum(lengths[taken]))
+            done += len(ends)
+        return Corpus(*builder.finish())
+
     def has_pair_of(self, wanted: np.ndarray) -> bool:
         """Whether any sentence has two tokens whose ids are true in `wanted`."""
-        running = (np.cumsum(wanted[ids])[ends - 1] for ids, ends in self.blocks())
+        running = (np.append(0, np.cumsum(wanted[ids]))[ends] for ids, ends in self.blocks())
         return any(np.diff(counts, prepend=0).max() > 1 for counts in running)
 
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ids in pieces of whole sentences, each with the positions in it at which they end."""
-        cuts = np.unique([*np.searchsorted(self.offsets, np.arange(0, self.token_count, _BLOCK)), len(self)])
+        cuts = np.unique([0, *np.searchsorted(self.offsets, np.arange(0, self.token_count, _BLOCK)), len(self)])
         for first, last in itertools.pairwise(cuts):
             offsets = self.offsets[first : last + 1]
             yield self.ids[offsets[0] : offsets[-1]], offsets[1:] - offsets[0]
@@ -152,15 +156,39 @@ class Corpus:
         return f"<Corpus: {self.token_count:,} tokens, {len(self):,} sentences, {len(self.words):,} distinct words>"
 
 
-def file_text(files: Iterable[Path], encoding: str, errors: str) -> Iterator[str]:
-    for file in files:
-        yield from text_blocks(file, encoding, errors)
+@dataclasses.dataclass(frozen=True)
+class TextFiles:
+    """Files and how to read them, not yet read, so that a cluster's workers can do it. See `Corpus.from_files`."""
+
+    paths: PathLike | Iterable[PathLike]
+    encoding: str = "utf-8-sig"
+    errors: str = "strict"
+    tokenizer: str | Callable[[str], Iterable[str]] = "whitespace"
+    lowercase: bool = False
+    surely_text: bool = False  # whatever the files' names suggest
+
+    def files(self) -> list[Path]:
+        files = list_files(self.paths)
+        for file in () if self.surely_text else files:
+            _refuse_other_kinds(file)
+        return files
+
+    def text_of(self, file: Path) -> Iterator[str]:
+        yield from text_blocks(file, self.encoding, self.errors)
         yield "\n"
+
+    def encode(self, text: Iterable[str]) -> Corpus:
+        from embedjit.corpus.text import encode_text
+
+        return Corpus(*encode_text(text, self.tokenizer, self.lowercase))
+
+    def to_corpus(self) -> Corpus:
+        return self.encode(itertools.chain.from_iterable(map(self.text_of, self.files())))
 
 
 def _refuse_other_kinds(file: Path) -> None:
     """Tables and hyperwords' counts would also read as text, and give nonsense."""
-    if ending(file) in TABLE_ENDINGS:
+    if table_format(file):
         Corpus.from_table(file)  # Refused for naming no column, with a list of them.
     if os.path.exists(f"{file}.words.vocab"):
         raise EmbedjitError(

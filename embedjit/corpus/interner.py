@@ -12,7 +12,6 @@ PADDING = 8  # Tokens are read eight bytes at a time, so this many spare bytes m
 SEPARATOR = 0x0A
 
 _BATCH = 256  # Slots are prefetched for this many tokens before any is looked up.
-_SALT = secrets.randbits(62)  # No text can be prepared to collide. The numbering does not depend on it.
 
 
 class Interner:
@@ -21,22 +20,29 @@ class Interner:
         self._slots = np.zeros(2 * 2**10, np.uint64)
         self._spellings = np.zeros(2**10, np.uint8)
         self._offsets = np.zeros(2**9 + 1, np.int64)
+        self._salt = secrets.randbits(62)  # No text can be prepared to collide. The numbering does not depend on it.
         self.size = 0
 
-    def number(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, bytes]:
-        """The number of each token text[start:end], and the new tokens, each followed by a newline."""
+    def spelling(self, number: int) -> bytes:
+        return self._spellings[self._offsets[number] : self._offsets[number + 1] - 1].tobytes()
+
+    def number(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray, add: bool = True) -> tuple[np.ndarray, bytes]:
+        """The number of each token text[start:end], and the new tokens, each followed by a newline.
+
+        Without `add`, a new token is not kept, and its number is -1.
+        """
         numbers = np.empty(len(starts), np.int32)
         fingerprints = np.empty(_BATCH, np.uint64)
         first_new, done = self._offsets[self.size], 0
-        if len(self._spellings) < (needed := first_new + len(text) + len(starts) + PADDING):
+        if len(self._spellings) < (needed := first_new + add * int((ends - starts).sum()) + len(starts) + PADDING):
             self._spellings = np.concatenate([self._spellings[:first_new], np.zeros(needed, np.uint8)])
         while True:
-            table = self._slots, self._spellings, self._offsets, self.size, _SALT
+            table = self._slots, self._spellings, self._offsets, self.size, self._salt, add
             done, self.size = _number(text, starts, ends, done, numbers, fingerprints, *table)
             if done == len(starts):
                 return numbers, self._spellings[first_new : self._offsets[self.size]].tobytes()
             larger = np.zeros(2 * len(self._slots), np.uint64)
-            _move(self._slots, larger, _SALT)
+            _move(self._slots, larger, self._salt)
             self._slots = larger
             self._offsets = np.pad(self._offsets, (0, len(self._offsets) - 1))
 
@@ -87,6 +93,7 @@ def _number(
     offsets: np.ndarray,
     size: int,
     salt: int,
+    add: bool,
 ) -> tuple[int, int]:
     """Numbers the tokens from `done` on, stopping early if the table may fill. Returns the new `done` and `size`."""
     while done < len(starts) and size + _BATCH < len(offsets):
@@ -106,7 +113,7 @@ def _number(
                     break
                 slot = _after(slots, slot)
                 entry = np.int64(slots[slot + Bits(1)])
-            if not entry:
+            if add and not entry:
                 entry = length << 32 | size
                 slots[slot], slots[slot + Bits(1)] = fingerprints[i], entry
                 for k in range(length):
@@ -114,7 +121,7 @@ def _number(
                 spellings[offsets[size] + length] = SEPARATOR
                 offsets[size + 1] = offsets[size] + length + 1
                 size += 1
-            numbers[at] = np.int32(entry)
+            numbers[at] = np.int32(entry) - (entry == 0)
         done += batch
     return done, size
 

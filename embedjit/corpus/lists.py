@@ -11,11 +11,11 @@ from embedjit.errors import EmbedjitError
 _BLOCK = 2**18  # tokens
 
 
-def encode_sentences(sentences: Iterable[Iterable[Any]], respell: Callable[[str], str] | None = None) -> Encoded:
-    builder = Builder()
+def encode_sentences(sentences: Iterable[Iterable[Any]]) -> Encoded:
+    builder = Builder(keep_empty=True)
     for tokens, ends in _batches(sentences):
         try:
-            ids = builder.ids_of(map(respell, tokens) if respell else tokens)
+            ids = builder.ids_of(tokens)
         except TypeError as error:
             raise EmbedjitError(f"A token must be a string or an integer ({error}). Are the lists nested too deep?") from None
         builder.add(ids, np.array(ends))

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from embedjit.corpus.corpus import Corpus, file_text
+from embedjit.corpus.corpus import Corpus, TextFiles
 from embedjit.errors import whole_number
 from embedjit.formats.files import BLOCK, PathLike, list_files
 from embedjit.keys import Key
@@ -23,10 +23,8 @@ class LineSentence:
         self.source, self.max_sentence_length, self.limit = source, max_sentence_length, limit
 
     def to_corpus(self) -> Corpus:
-        from embedjit.corpus.text import encode_text
-
         text = (piece for file in self._files() for piece in _first_lines(file, self.limit))
-        corpus = Corpus(*encode_text(text, "whitespace", False))
+        corpus = TextFiles(()).encode(text)
         if self.max_sentence_length is None:
             return corpus
         longest = whole_number("max_sentence_length", self.max_sentence_length, 1)
@@ -37,7 +35,7 @@ class LineSentence:
     def _files(self) -> list[Iterable[str]]:
         file: Any = self.source
         if not hasattr(file, "read"):
-            return [file_text([path], "utf-8-sig", "strict") for path in list_files(file)]
+            return [TextFiles(path).text_of(path) for path in list_files(file)]
         if file.seekable():
             file.seek(0)
         pieces = iter(lambda: file.read(BLOCK), file.read(0))

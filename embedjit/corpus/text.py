@@ -15,6 +15,7 @@ from embedjit.corpus.interner import PADDING, Interner
 from embedjit.corpus.lists import encode_sentences
 from embedjit.corpus.tokenizer import GAP, SOLO, TOKENIZERS, roles_for, split
 from embedjit.errors import EmbedjitError, one_of
+from embedjit.formats.files import split_lines
 from embedjit.keys import composed
 from embedjit.limits import MAX_TOKEN_LENGTH
 from embedjit.threads import usable_cores
@@ -31,8 +32,8 @@ _UNSPACED_RUN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30f
 def encode_text(pieces: Iterable[str], tokenizer: Tokenizer, lowercase: bool) -> Encoded:
     """Tokenizes text that comes in pieces of any size. A newline ends a sentence."""
     if callable(tokenizer):
-        lines = (tokenizer(composed(line)) for line in _lines(pieces) if line.strip())
-        return encode_sentences(lines, (lambda word: composed(word.lower())) if lowercase else None)
+        lines = (tokenizer(composed(line)) for line in split_lines(pieces) if line.strip())
+        return encode_sentences((map(str.lower, tokens) for tokens in lines) if lowercase else lines)
     one_of("tokenizer", tokenizer, TOKENIZERS)
     roles, builder = roles_for(tokenizer), Builder()
     lanes = [_Lane(roles) for _ in range(min(usable_cores(), _MOST_THREADS))]
@@ -113,17 +114,6 @@ def _check_length(token: str) -> None:
             f"The token that starts {token[:20]!r} is longer than the limit of {MAX_TOKEN_LENGTH:,} characters. "
             "For text without spaces, use --tokenizer chars (tokenizer='chars')."
         )
-
-
-def _lines(pieces: Iterable[str]) -> Iterator[str]:
-    open_line: list[str] = []
-    for piece in pieces:
-        *whole, rest = piece.split("\n")
-        if whole:
-            whole[0], open_line = "".join([*open_line, whole[0]]), []
-            yield from whole
-        open_line.append(rest)
-    yield "".join(open_line)
 
 
 def _warn_if_unsegmented(encoded: Encoded) -> None:

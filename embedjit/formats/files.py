@@ -17,6 +17,7 @@ from embedjit.errors import EmbedjitError, FormatError
 PathLike = str | os.PathLike[str]
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+TABLE_FORMATS = ("csv", "tsv", "jsonl", "parquet")
 BLOCK = 2**20
 
 
@@ -24,6 +25,11 @@ def ending(path: PathLike) -> str:
     """The ending that names the format: ".txt" for both a.txt and a.TXT.gz."""
     path = Path(os.fspath(path).lower())
     return (path.with_suffix("") if path.suffix in COMPRESSED else path).suffix
+
+
+def table_format(path: PathLike) -> str | None:
+    format = ending(path)[1:].replace("ndjson", "jsonl")
+    return format if format in TABLE_FORMATS else None
 
 
 def list_files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -81,9 +87,20 @@ def text_blocks(path: PathLike, encoding: str = "utf-8-sig", errors: str = "stri
             yield text
 
 
+def split_lines(pieces: Iterable[str]) -> Iterator[str]:
+    open_line: list[str] = []
+    for piece in pieces:
+        *whole, rest = piece.split("\n")
+        if whole:
+            whole[0], open_line = "".join([*open_line, whole[0]]), []
+            yield from whole
+        open_line.append(rest)
+    yield "".join(open_line)
+
+
 def text_lines(path: PathLike, encoding: str = "utf-8-sig") -> list[str]:
     """All lines of a small file."""
-    return "".join(text_blocks(path, encoding)).split("\n")
+    return list(split_lines(text_blocks(path, encoding)))
 
 
 _SET_ENCODING = "If it is text, name its encoding with --encoding (encoding=), such as cp1252, utf-16 or gb18030."

@@ -61,6 +61,15 @@ class Stored:
         self.require(isinstance(keys, list) and set(map(type, keys)) <= {str, int}, f"{name} is not a list of keys")
         return keys
 
+    def labels(self) -> tuple[list[Key], list[Key], np.ndarray | None]:
+        """What `pack_labels` was given."""
+        words = self.keys()
+        return words, self.keys("contexts"), self.array("counts", np.int64, len(words)) if "counts" in self.arrays else None
+
+
+def pack_labels(words: Sequence[Key], contexts: Sequence[Key], counts: np.ndarray | None) -> dict[str, np.ndarray]:
+    return {"keys": pack_keys(words), "contexts": pack_keys(contexts)} | ({} if counts is None else {"counts": counts})
+
 
 def pack_keys(keys: Sequence[Key]) -> np.ndarray:
     text = json.dumps(keys, ensure_ascii=False, separators=(",", ":"))

@@ -11,7 +11,7 @@ from embedjit.errors import EmbedjitError, FormatError
 from embedjit.formats.files import PathLike, read_block, reading, text_lines, writing
 from embedjit.keys import Key, preview
 from embedjit.limits import MAX_TOKEN_LENGTH
-from embedjit.threads import in_threads, usable_cores
+from embedjit.threads import in_threads, slices, usable_cores
 
 _BLOCK = 2**22  # bytes; also the smallest text that repays importing Numba
 _LONGEST_RECORD = 4 * MAX_TOKEN_LENGTH + 2**24
@@ -48,8 +48,7 @@ def write(path: PathLike, keys: Sequence[Key], vectors: np.ndarray, binary: bool
 
 
 def _slices(vectors: np.ndarray) -> list[slice]:
-    step = 1 + 2**18 // vectors.shape[1]
-    return [slice(start, start + step) for start in range(0, len(vectors), step)]
+    return slices(len(vectors), 1 + 2**18 // vectors.shape[1])
 
 
 def _finite_rows(keys: list[bytes], rows: np.ndarray) -> np.ndarray:

@@ -1,0 +1,246 @@
+"""Counts word-context pairs straight into CSR, with no table of pairs.
+
+The kept words are laid out in a line, a shard at a time. Each word's places in it are indexed, so that one thread can
+add up that word's whole row in a dense array. Weights are whole numbers of a small unit, so sums are exact in any order.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from embedjit import progress
+from embedjit.corpus import Corpus
+from embedjit.draws import Bits, derive_seed, skip
+from embedjit.errors import EmbedjitError, one_of
+from embedjit.jit import inline, kernel
+from embedjit.limits import require_memory
+from embedjit.matrix import Counts, csr_from
+from embedjit.reading import read_corpus
+from embedjit.settings import SENTENCE, Window, check_seed, check_window, window_sides
+from embedjit.simd import address_of, prefetch
+from embedjit.threads import balanced_ranges, in_threads, resolve_workers
+from embedjit.vocab import Vocab
+from embedjit.windows import Text, is_kept, text_of
+
+WEIGHTINGS = ("linear", "flat", "harmonic")
+
+SHARD = 2**25  # places in a line
+_TASK = 2**22  # pairs that a thread counts at a time
+_HARMONIC_UNIT = 16 * math.lcm(*range(1, 17))  # 1/d is exact up to d = 16, and beyond it within d / 2e7 of itself.
+_END = -1  # Stands between sentences. A gap is the word after the vocabulary's last.
+
+
+class Plan(NamedTuple):
+    """How to count."""
+
+    words: int
+    left: int
+    right: int
+    weights: np.ndarray  # float64 whole numbers, for the offsets -left to right
+    columns_per_word: int  # 1, or for positional contexts one for each offset
+    keep_gaps: bool
+    seed: int
+
+
+def cooccurrences(
+    corpus: Any,
+    window: Window = 5,
+    min_count: int = 5,
+    sample: float = 0,
+    weighting: str = "linear",
+    keep_gaps: bool = False,
+    positional: bool = False,
+    seed: int | None = 1,
+    workers: int | None = None,
+    max_final_vocab: int | None = None,
+    client: Any = None,
+) -> Counts:
+    """The weighted count of each word with each context in its window.
+
+    A pair at distance d weighs (window - d + 1) / window if `weighting` is "linear", 1 if "flat", 1/d if "harmonic".
+    `keep_gaps` leaves a dropped token's place empty. `positional` makes contexts such as "dog_-2".
+    """
+    window, seed, threads = check_window(window), check_seed(seed), resolve_workers(workers)
+    one_of("weighting", weighting, WEIGHTINGS)
+    if window == SENTENCE and positional:
+        raise EmbedjitError("Positional contexts need a window of a fixed size.")
+    corpus = read_corpus(corpus, client, workers)
+    vocab = Vocab.select(corpus.words, corpus.counts, min_count=min_count, max_final_vocab=max_final_vocab, sample=sample)
+    vocab.require_pairs(corpus)
+    left, right = window_sides(window, corpus.longest_sentence)
+    weights, unit = _weights("flat" if (window, weighting) == (SENTENCE, "linear") else weighting, left, right)
+    plan = Plan(len(vocab), left, right, weights, len(weights) if positional else 1, bool(keep_gaps), derive_seed(seed))
+    if isinstance(corpus, Corpus):
+        matrix = count_pairs(corpus, 0, vocab, plan, threads)
+    else:
+        matrix = corpus.summed(count_pairs, vocab, plan, 1)
+    matrix.data /= unit
+
+    contexts = list(vocab.words)
+    if positional:
+        used = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
+        contexts = [f"{vocab.words[c // len(weights)]}_{c % len(weights) - left}" for c in np.flatnonzero(used).tolist()]
+        matrix = csr_from(matrix.data, (np.cumsum(used) - 1)[matrix.indices], matrix.indptr, len(contexts))
+    settings = {"window": window, "min_count": int(min_count), "sample": vocab.sample, "weighting": weighting}
+    settings |= {"keep_gaps": bool(keep_gaps), "positional": bool(positional), "seed": seed}
+    return Counts(matrix, vocab.words, contexts, vocab.counts, settings)
+
+
+def _weights(weighting: str, left: int, right: int) -> tuple[np.ndarray, int]:
+    """Each offset's weight, as a whole number of 1/unit, and that unit."""
+    unit = {"flat": 1, "linear": math.lcm(left or 1, right or 1), "harmonic": _HARMONIC_UNIT}[weighting]
+
+    def side(reach: int) -> np.ndarray:
+        distance = np.arange(1, reach + 1)
+        shares = {"flat": np.ones(reach), "linear": (reach - distance + 1) / max(1, reach), "harmonic": 1 / distance}
+        return np.rint(unit * shares[weighting])
+
+    return np.concatenate([side(left)[::-1], [0], side(right)]), unit
+
+
+def count_pairs(corpus: Corpus, tokens_before: int, vocab: Vocab, plan: Plan, workers: int) -> scipy.sparse.csr_array:
+    """The counts in whole units. `tokens_before` places this corpus in a larger one, whose draws it then repeats."""
+    columns = plan.words * plan.columns_per_word
+    require_memory(12 * columns * workers, f"Counting {columns:,} contexts", "Narrow the window, or raise min_count.")
+    total = scipy.sparse.csr_array((plan.words, columns))
+    plan = plan._replace(seed=skip(plan.seed, tokens_before))
+    for line, first, end, read in _lines(text_of(corpus, vocab), plan):
+        shard = _count_line(line, first, end, plan, workers, read, corpus.token_count)
+        require_memory(12 * (total.nnz + shard.nnz) * bool(total.nnz), "Counting on", "Raise min_count or sample.")
+        total = total + shard if total.nnz else shard
+    return total
+
+
+def _lines(text: Text, plan: Plan) -> Iterator[tuple[np.ndarray, int, int, tuple[int, int]]]:
+    """Shards: a line, whose places from `first` to `end` have their whole windows in it, and the tokens that it adds."""
+    line = np.full(min(SHARD, len(text.ids) + len(text.offsets)) + plan.left + plan.right + 4, _END, np.int32)
+    position, first, size = 0, 1, 1
+    while position < len(text.ids):
+        before, sentence = position, int(np.searchsorted(text.offsets, position, "right"))
+        position, size = _lay_out(text, plan, position, sentence, line, size)
+        end = size if position == len(text.ids) else max(first, size - plan.right)
+        yield line, first, end, (before, position)
+        kept = max(0, end - plan.left - 1)
+        line[: size - kept] = line[kept:size]
+        first, size = end - kept, size - kept
+
+
+def _count_line(
+    line: np.ndarray, first: int, end: int, plan: Plan, workers: int, read: tuple[int, int], tokens: int
+) -> scipy.sparse.csr_array:
+    starts, places = np.zeros(plan.words + 4, np.int64), np.empty(end - first, np.int32)
+    _index_places(line, first, end, starts, places)
+    starts = starts[1 : plan.words + 2]  # The ends of sentences come first, and gaps last.
+    columns, reach = plan.words * plan.columns_per_word, plan.left + plan.right
+    row_ends = np.zeros(plan.words + 1, np.int64)
+
+    def count_rows(rows: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        room = int(np.minimum(np.diff(starts[rows[0] : rows[1] + 1]) * reach, columns).sum())
+        indices, values = np.empty(room, np.int32), np.empty(room)
+        width = columns + plan.columns_per_word
+        dense = np.zeros(width), np.empty(width + 1, np.int32), *(np.zeros(width // n + 1, Bits) for n in (64, 4096))
+        found = _count_rows(line, starts, places, *rows, plan, *dense, indices, values, row_ends[1:])
+        return indices[:found], values[:found]
+
+    tasks, parts, cells = balanced_ranges((starts - starts[0]) * reach, max(_TASK, 4 * columns)), [], 0
+    for at in range(0, len(tasks), 8 * workers):
+        batch = tasks[at : at + 8 * workers]
+        parts += in_threads(count_rows, batch, min(workers, len(batch)))
+        cells = sum(len(indices) for indices, _ in parts)
+        require_memory(12 * cells, f"Counting past {cells:,} pairs", "Narrow the window, or raise min_count.")
+        progress.report("Counting", read[0] + (read[1] - read[0]) * (at + len(batch)) / len(tasks), tokens, "tokens")
+    indices, values = in_threads(np.concatenate, zip(*parts), min(workers, len(parts)))
+    return csr_from(values, indices, np.cumsum(row_ends), columns)
+
+
+@kernel
+def _lay_out(text: Text, plan: Plan, position: int, sentence: int, line: np.ndarray, size: int) -> tuple[int, int]:
+    """Adds tokens from `position` to line[:size] until it is full. Returns the new position and size."""
+    while position < len(text.ids) and size < len(line) - 1:
+        stop = min(text.offsets[sentence], position + len(line) - 1 - size)
+        for at in range(position, stop):
+            kept = is_kept(text, plan.seed, at)
+            line[np.uint64(size)] = plan.words + (text.words[np.uint32(text.ids[at])] - plan.words) * kept
+            size += kept | plan.keep_gaps
+        position = stop
+        if position == text.offsets[sentence]:
+            line[size] = _END
+            size += 1
+            sentence += 1
+    return position, size
+
+
+@kernel
+def _index_places(line: np.ndarray, first: int, end: int, starts: np.ndarray, places: np.ndarray) -> None:
+    """A counting sort: afterwards word w is at the places[starts[w + 1]:starts[w + 2]]."""
+    for word in line[first:end]:
+        starts[np.uint64(word + 3)] += 1
+    for word in range(1, len(starts)):
+        starts[word] += starts[word - 1]
+    for place in range(first, end):
+        cursor = np.uint64(line[np.uint64(place)] + 2)
+        places[np.uint64(starts[cursor])] = place
+        starts[cursor] += 1
+
+
+@inline
+def _add_side(line: np.ndarray, place: int, step: int, reach: int, plan: Plan, row: np.ndarray, seen: np.ndarray, used: int) -> int:
+    for distance in range(1, reach + 1):
+        word, offset = line[np.uint64(place + step * distance)], plan.left + step * distance
+        if word == _END:
+            break
+        column = np.uint64(word if plan.columns_per_word == 1 else word * plan.columns_per_word + offset)
+        seen[np.uint64(used)] = column
+        used += row[column] == 0
+        row[column] += plan.weights[np.uint64(offset)]
+    return used
+
+
+@kernel
+def _count_rows(
+    line: np.ndarray,
+    starts: np.ndarray,
+    places: np.ndarray,
+    first: int,
+    end: int,
+    plan: Plan,
+    row: np.ndarray,
+    seen: np.ndarray,
+    bits: np.ndarray,
+    groups: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    sizes: np.ndarray,
+) -> int:
+    """Writes the rows of the words from `first` to `end`, one after the other. Returns the number of cells."""
+    found = 0
+    for word in range(first, end):
+        used, before = np.int64(0), found
+        for at in range(starts[word], starts[word + 1]):
+            soon = address_of(line) + 4 * places[np.uint64(min(at + 16, len(places) - 1))]
+            prefetch(soon - 4 * plan.left)
+            prefetch(soon + 4 * plan.right)
+            used = _add_side(line, places[at], -1, plan.left, plan, row, seen, used)
+            used = _add_side(line, places[at], 1, plan.right, plan, row, seen, used)
+        # Two levels of bits give the columns in order, without a sort or a scan of the whole row.
+        for column in seen[:used]:
+            bits[np.uint32(column >> 6)] |= Bits(1) << Bits(column & 63)
+            groups[np.uint32(column >> 12)] |= Bits(1) << Bits(column >> 6 & 63)
+        for group in range(len(groups)):
+            while groups[group]:
+                block = 64 * group + np.int64(trailing_zeros(groups[group]))
+                groups[group] &= groups[group] - Bits(1)
+                left, bits[block] = bits[block], 0
+                while left:
+                    column = 64 * block + np.int64(trailing_zeros(left))
+                    left &= left - Bits(1)
+                    if column < plan.words * plan.columns_per_word:
+                        indices[np.uint64(found)], values[np.uint64(found)] = column, row[np.uint64(column)]
+                        found += 1
+                    row[np.uint64(column)] = 0
+        sizes[word] = found - before
+    return found

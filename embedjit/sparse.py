@@ -1,0 +1,56 @@
+"""A sparse matrix times dense vectors, on several threads. Sixteen vectors go at once: one cache line for each cell."""
+
+import numpy as np
+import scipy.sparse
+
+from embedjit.jit import kernel
+from embedjit.simd import LANES, LINE, add, address_of, aligned_zeros, fma, keep_rolled, load, load_spread, spread, store
+from embedjit.threads import balanced_ranges, in_threads
+
+
+class Multiplier:
+    """Multiplies by the first `limit` rows of a matrix."""
+
+    def __init__(self, matrix: scipy.sparse.csr_array, workers: int, limit: int | None = None) -> None:
+        indptr = matrix.indptr[: None if limit is None else limit + 1]
+        self._cells = indptr, matrix.indices, np.require(matrix.data, np.float32, "CW")
+        self.rows, self.columns = len(indptr) - 1, matrix.shape[1]
+        self._tasks = balanced_ranges(indptr, max(2**17, int(indptr[-1]) // (4 * workers) + 1))
+        self._workers = max(1, min(workers, len(self._tasks)))
+
+    def apply_to_panel(self, panel: np.ndarray, out: np.ndarray) -> None:
+        """out = matrix @ panel, both from `aligned_zeros` with LINE columns."""
+        in_threads(lambda rows: _multiply(*self._cells, *rows, panel, out), self._tasks, self._workers)
+
+    def apply(self, vectors: np.ndarray) -> np.ndarray:
+        """vectors @ matrix.T"""
+        result = np.empty((len(vectors), self.rows), np.float32)
+        panel, out = aligned_zeros(self.columns, LINE), aligned_zeros(self.rows, LINE)
+        for start in range(0, len(vectors), LINE):
+            count = min(LINE, len(vectors) - start)
+            panel[:, :count] = vectors[start : start + count].T
+            self.apply_to_panel(panel, out)
+            result[start : start + count] = out[:, :count].T
+        return result
+
+
+@kernel
+def _multiply(
+    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, first: int, end: int, panel: np.ndarray, out: np.ndarray
+) -> None:
+    source, weights = address_of(panel), address_of(values)
+    for row in range(first, end):
+        start, stop = np.int64(indptr[row]), np.int64(indptr[row + 1])
+        low = high = other_low = other_high = spread(0)
+        for cell in range(start, stop - 1, 2):  # Two sums at a time, so that neither waits for itself.
+            keep_rolled()
+            weight, at = load_spread(weights, cell), LINE * np.int64(indices[np.uint64(cell)])
+            low, high = fma(weight, load(source, at), low), fma(weight, load(source, at + LANES), high)
+            weight, at = load_spread(weights, cell + 1), LINE * np.int64(indices[np.uint64(cell + 1)])
+            other_low = fma(weight, load(source, at), other_low)
+            other_high = fma(weight, load(source, at + LANES), other_high)
+        if (stop - start) % 2:
+            weight, at = load_spread(weights, stop - 1), LINE * np.int64(indices[stop - 1])
+            low, high = fma(weight, load(source, at), low), fma(weight, load(source, at + LANES), high)
+        store(address_of(out), LINE * row, add(low, other_low))
+        store(address_of(out), LINE * row + LANES, add(high, other_high))
