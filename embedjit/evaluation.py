@@ -3,13 +3,16 @@
 import csv
 import dataclasses
 import math
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from embedjit.errors import FormatError, one_of
-from embedjit.formats.files import PathLike, list_files, text_lines
+from embedjit.formats import store
+from embedjit.formats.files import PathLike, ending, list_files, read_block, reading, text_lines
 from embedjit.keys import composed
 
 if TYPE_CHECKING:
@@ -21,6 +24,7 @@ COSMUL_EPSILON = 1e-6
 Pair = tuple[str, str, float]
 Analogies = list[tuple[str, list[tuple[str, ...]]]]  # (section, its questions a : b :: c : d)
 
+_LARGEST_SET = 2**26  # bytes
 _BATCH_CELLS = 2**25  # The most cosines held at once.
 
 
@@ -66,6 +70,19 @@ def evaluate(
                 accuracy = int((part == _RIGHT).sum()) / asked if asked else None
                 scores.append(Score(str(path), section, f"3cos{method}", accuracy, known, len(part)))
     return scores
+
+
+def is_set(path: PathLike) -> bool:
+    """Whether a path is a folder, or a file whose lines start with two words, as a set's do and vectors' do not."""
+    if os.path.isdir(path):
+        return True
+    if not os.path.isfile(path) or os.path.getsize(path) > _LARGEST_SET or store.is_stored(path):
+        return False
+    with reading(path) as file:
+        lines = read_block(file, path, 4096).decode("latin-1").splitlines()[:-1]
+    rows = [re.split(r"[ \t,;|]+", line.strip()) for line in lines if line.strip() and line[0] not in "#:"]
+    fitting = [3 <= len(row) <= 6 and _number(row[1]) is None for row in rows]
+    return ending(path) != ".bin" and sum(fitting) >= len(rows) / 2
 
 
 def _records(path: PathLike, delimiter: str | None, encoding: str) -> Iterator[tuple[int, list[str]]]:

@@ -10,6 +10,7 @@ from numba import prange
 from embedjit.draws import draw
 from embedjit.jit import inline, kernel, parallel_kernel, subroutine
 from embedjit.layout import Job, Model, Scratch, copy_row, fetch, is_frozen, locate, row_at, scratch_of
+from embedjit.limits import MAX_NEGATIVE
 from embedjit.merging import claim_rows, exchange_hot_rows
 from embedjit.simd import (
     LANES,
@@ -17,7 +18,6 @@ from embedjit.simd import (
     add,
     add_to,
     address_of,
-    fma,
     keep_rolled,
     load,
     multiply,
@@ -26,7 +26,6 @@ from embedjit.simd import (
     store,
     subtract,
     take_ticket,
-    total,
 )
 from embedjit.step import TILE, descend, loss_of, score, tile_at
 from embedjit.windows import Text, draw_noise, plan_windows
@@ -34,7 +33,9 @@ from embedjit.windows import Text, draw_noise, plan_windows
 MAX_BLOCK = 10  # The most context words in one step, and so the most that share negatives.
 AHEAD = 2  # Rows are fetched this many windows before their use.
 SEEN = 4096  # Entries in the table that spots a word repeated within a block.
-NOISE_MARGIN = 320  # Noise words drawn beyond a chunk's own.
+USES = 5  # A noise word serves as a negative in this many blocks, so memory is asked for it only once,
+LAG = 16  # and these blocks are this far apart, so that they seldom share a context word.
+NOISE_MARGIN = USES * LAG + MAX_NEGATIVE // USES + AHEAD  # the noise words that a block can reach past its cursor
 
 
 @parallel_kernel
@@ -91,11 +92,9 @@ def train_windows(
     model: Model, job: Job, own: Scratch, first: int, end: int, size: int, draws: int, rate: float, luck: int
 ) -> tuple[float, int, int]:
     """One pass over a planned chunk. `luck` picks the windows whose loss is measured."""
-    slope, limit, cursor, block = job.slope / (end - first), np.int64(MAX_BLOCK), np.int64(0), own.seen[SEEN]
+    slope, cursor, block = job.slope / (end - first), np.int64(0), own.seen[SEEN]
     loss, measured, predictions = 0.0, 0, 0
     for centre in range(first, end):
-        if job.sg and (centre - first) % 256 == 0:
-            limit = block_limit(model, job, own, size, rate)
         fetch_ahead(model, job, own, centre, size - 1)
         rate += slope
         word, measuring = own.words[centre], (centre + luck) & (job.loss_every - 1) == 0
@@ -106,7 +105,7 @@ def train_windows(
                 cursor = list_samples(model, job, own, word, nodes, cursor if cursor + NOISE_MARGIN < draws else 0)
             block += 1
             if job.sg:
-                inputs, at = list_contexts(model, own, centre, at, limit, block)
+                inputs, at = list_contexts(model, own, centre, at, block)
             else:
                 inputs, at = pool_contexts(model, job, own, centre)
             loss += update(model, own, inputs, nodes + job.negative + (job.negative > 0), rate, measuring)
@@ -159,11 +158,11 @@ def list_samples(model: Model, job: Job, own: Scratch, word: int, listed: int, c
         keep_rolled()
         if uses == 0:
             cursor += 1
-            fetch(own.noise[np.uint64(cursor + (min(job.reuse, job.negative) - 1) * job.lag + AHEAD)], model.width)
-        row = own.noise[np.uint64(cursor + uses * job.lag)]
+            fetch(own.noise[np.uint64(cursor + (min(USES, job.negative) - 1) * LAG + AHEAD)], model.width)
+        row = own.noise[np.uint64(cursor + uses * LAG)]
         at = np.uint64(listed + 1 + j)
         own.outputs[at], own.signs[at] = row, -np.int32(row != target)
-        uses = uses + 1 if uses + 1 < job.reuse else 0
+        uses = uses + 1 if uses + 1 < USES else 0
     return cursor
 
 
@@ -171,10 +170,10 @@ def list_samples(model: Model, job: Job, own: Scratch, word: int, listed: int, c
 
 
 @inline
-def list_contexts(model: Model, own: Scratch, centre: int, at: int, limit: int, block: int) -> tuple[int, int]:
+def list_contexts(model: Model, own: Scratch, centre: int, at: int, block: int) -> tuple[int, int]:
     """Skip-gram: lists context words from `at` as inputs, up to a repeat. Returns their number and where it stopped."""
     count, end = np.int64(0), own.ends[centre]
-    while at < end and count < limit:
+    while at < end and count < MAX_BLOCK:
         word = own.words[np.uint64(at)]
         if own.seen[np.uint64(word & (SEEN - 1))] == block:
             break
@@ -187,18 +186,6 @@ def list_contexts(model: Model, own: Scratch, centre: int, at: int, limit: int, 
         count += 1
         at += 1 + (at + 1 == centre)
     return count, at
-
-
-@inline
-def block_limit(model: Model, job: Job, own: Scratch, size: int, rate: float) -> int:
-    squares, sampled = spread(0), 0
-    for at in range(0, size, 1 + size // 64):
-        sampled += 1
-        for k in range(0, model.width, LANES):
-            keep_rolled()
-            squares = fma(load(own.rows[at], k), load(own.rows[at], k), squares)
-    stiffness = rate * total(squares) / sampled
-    return max(1, int(job.budget / stiffness)) if stiffness * MAX_BLOCK > job.budget else MAX_BLOCK
 
 
 @inline

@@ -38,9 +38,6 @@ class Job(NamedTuple):
     seed: int
     rate: float  # at the start of the first chunk
     slope: float  # its change per chunk
-    budget: float
-    reuse: int
-    lag: int
 
 
 class Scratch(NamedTuple):

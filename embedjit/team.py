@@ -18,9 +18,8 @@ from embedjit.windows import Text
 
 CHUNK_WORK = 2**25  # Multiplications in a chunk's scores: a few milliseconds.
 MAX_CHUNK = 2**14  # tokens
-HOT_ROWS = 256  # in each of the three matrices
+HOT_ROWS = 128  # in each of the three matrices
 MEASURED_WINDOWS = 2**14  # The loss of an epoch rests on at least about this many windows.
-BUDGET, REUSE, LAG, SHUFFLE = 1e9, 5, 16, True
 
 
 class Stretch(NamedTuple):
@@ -53,13 +52,11 @@ def job_for(settings: Settings, words: int, tokens: int, longest_sentence: int) 
     chunk = max(1, int(min(MAX_CHUNK, 2 * CHUNK_WORK / work, max(512, tokens / 64))))
     loss_every = 2 ** min(7, (tokens // (2 * MEASURED_WINDOWS)).bit_length())
     modes = bool(settings.sg), bool(settings.hs), settings.negative, bool(settings.cbow_mean)
-    return Job(*modes, left, right, shrink, False, chunk, loss_every, 0, 0.0, 0.0, BUDGET, REUSE, LAG)
+    return Job(*modes, left, right, shrink, False, chunk, loss_every, 0, 0.0, 0.0)
 
 
 def chunk_starts(tokens: int, chunk: int, seed: int) -> np.ndarray:
     """An epoch's chunks, shuffled: a corpus that is sorted by topic or by node would leave its mark otherwise."""
-    if not SHUFFLE:
-        return np.arange(0, tokens, chunk)
     return np.random.default_rng(seed).permutation(np.arange(0, tokens, chunk))
 
 
@@ -86,7 +83,7 @@ class Team:
         private = 2 + (rows if job.isolated else 2 * len(hot))
         reach = min(job.left + job.right, len(text.ids))
         blocks = -(-reach // kernels.MAX_BLOCK) if job.sg else 1
-        draws = job.chunk * blocks * -(-job.negative // job.reuse) + kernels.NOISE_MARGIN
+        draws = job.chunk * blocks * -(-job.negative // kernels.USES) + kernels.NOISE_MARGIN
         outputs = int(np.diff(model.paths).max(initial=0)) + job.negative + 1 + TILE + LANES
 
         def each(length: int, dtype: type) -> np.ndarray:

@@ -77,6 +77,13 @@ class KeyedVectors(Space):
     def get_normed_vectors(self) -> np.ndarray:
         return unit(self._vectors)
 
+    def clusters(self, count: int) -> np.ndarray:
+        """Each row's class, from ten rounds of k-means on the unit vectors."""
+        from scipy.cluster.vq import kmeans2
+
+        normed, count = self.get_normed_vectors(), whole_number("The number of classes", count, 1, len(self))
+        return kmeans2(normed, normed[np.random.default_rng(0).permutation(len(self))[:count]], 10, minit="matrix")[1]
+
     def get_vecattr(self, key: Key, attr: str) -> Any:
         """The key's "count" in the corpus, or a value given to `set_vecattr`."""
         index = self.get_index(key)

@@ -15,8 +15,8 @@ from embedjit.corpus.builder import Builder
 from embedjit.corpus.lists import check_offsets, encode_ids, encode_sentences
 from embedjit.errors import EmbedjitError, import_extra
 from embedjit.formats import store
-from embedjit.formats.files import PathLike, list_files, table_format, text_blocks
-from embedjit.keys import Key
+from embedjit.formats.files import PathLike, list_files, table_format, text_blocks, write_lines
+from embedjit.keys import Key, preview
 
 _BLOCK = 2**20  # tokens
 
@@ -102,6 +102,13 @@ class Corpus:
     def save(self, path: PathLike) -> None:
         arrays = {"ids": self.ids, "offsets": self.offsets, "keys": store.pack_keys(self.words), "counts": self.counts}
         store.save(path, "corpus", arrays, {})
+
+    def save_text(self, path: PathLike) -> None:
+        """Writes a sentence on each line, with spaces between its tokens."""
+        words = list(map(str, self.words))
+        if unfit := [word for word in words if word.split() != [word]]:
+            raise EmbedjitError(f"Text cannot hold the tokens {preview(unfit)}. Save as .safetensors.")
+        write_lines(path, map(" ".join, Corpus(self.ids, self.offsets, list(words), self.counts)))  # type: ignore[arg-type]
 
     @property
     def token_count(self) -> int:

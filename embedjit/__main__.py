@@ -1,0 +1,3 @@
+from embedjit.cli import main
+
+main(prog_name="embedjit")
