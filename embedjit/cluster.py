@@ -103,7 +103,9 @@ class Shards:
         with warnings.catch_warnings():
             # Data goes inside tasks on purpose: scattered data could not be restored after a worker's death.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.submit(function, *arguments, workers=self.place(shard), allow_other_workers=True, pure=False)
+            return self.client.submit(
+                function, *arguments, workers=self.place(shard), allow_other_workers=True, pure=False
+            )
 
     def gather(self, futures: list[distributed.Future]) -> list[Any]:
         while not all(future.done() for future in futures):

@@ -54,7 +54,9 @@ def align(vectors: KeyedVectors, reference: KeyedVectors, anchors: Iterable[Key]
             f"Aligning vectors of size {vectors.vector_size} needs at least as many anchors, and there are "
             f"{len(anchors)}. Give more shared words, or train smaller vectors."
         )
-    rotation = scipy.linalg.orthogonal_procrustes(*(unit(side[anchors]).astype(float) for side in (vectors, reference)))[0]
+    rotation = scipy.linalg.orthogonal_procrustes(
+        *(unit(side[anchors]).astype(float) for side in (vectors, reference))
+    )[0]
     return KeyedVectors.from_arrays(vectors.index_to_key, vectors.vectors @ rotation.astype(np.float32), vectors.counts)
 
 
@@ -109,7 +111,10 @@ def compare_corpora(
 
     real = train_pair(is_before)
     keys = _shared(*real, whole_number("min_count", min_count, 0))
-    measured = [_measure(*real, keys), *(_measure(*train_pair(random.permutation(is_before)), keys) for _ in range(controls))]
+    measured = [
+        _measure(*real, keys),
+        *(_measure(*train_pair(random.permutation(is_before)), keys) for _ in range(controls)),
+    ]
     distances, frequencies = np.array(measured).transpose(1, 0, 2)
     usable = np.isfinite(distances).all(axis=0)
     if usable.sum() < _FEWEST_WORDS:
@@ -155,14 +160,22 @@ def _shared(first: KeyedVectors, second: KeyedVectors, min_count: int = 0) -> li
     keys = [key for key in first if key in second]
     if min_count and (first.counts is None or second.counts is None):
         raise EmbedjitError("min_count needs counts, which word2vec's formats do not keep. Use .safetensors files.")
-    return [k for k in keys if not min_count or min(side.get_vecattr(k, "count") for side in (first, second)) >= min_count]
+    return [
+        k for k in keys if not min_count or min(side.get_vecattr(k, "count") for side in (first, second)) >= min_count
+    ]
 
 
 def _distances(first: KeyedVectors, second: KeyedVectors, keys: list[Key]) -> np.ndarray:
     return np.maximum(0, 1 - np.einsum("ij,ij->i", unit(first[keys]), unit(second[keys])))
 
 
-def _describe(before: KeyedVectors, after: KeyedVectors, keys: list[Key], distances: np.ndarray, neighbours: int) -> list[Drift]:
-    counts = [[None if side.counts is None else side.get_vecattr(key, "count") for key in keys] for side in (before, after)]
-    near = [np.array(side.index_to_key, object)[side.neighbours(keys, neighbours)[0]].tolist() for side in (before, after)]
+def _describe(
+    before: KeyedVectors, after: KeyedVectors, keys: list[Key], distances: np.ndarray, neighbours: int
+) -> list[Drift]:
+    counts = [
+        [None if side.counts is None else side.get_vecattr(key, "count") for key in keys] for side in (before, after)
+    ]
+    near = [
+        np.array(side.index_to_key, object)[side.neighbours(keys, neighbours)[0]].tolist() for side in (before, after)
+    ]
     return [Drift(*row) for row in zip(keys, distances.tolist(), *counts, *near)]

@@ -69,7 +69,9 @@ def cooccurrences(
     if window == SENTENCE and positional:
         raise EmbedjitError("Positional contexts need a window of a fixed size.")
     corpus = read_corpus(corpus, client, workers)
-    vocab = Vocab.select(corpus.words, corpus.counts, min_count=min_count, max_final_vocab=max_final_vocab, sample=sample)
+    vocab = Vocab.select(
+        corpus.words, corpus.counts, min_count=min_count, max_final_vocab=max_final_vocab, sample=sample
+    )
     vocab.require_pairs(corpus)
     left, right = window_sides(window, corpus.longest_sentence)
     weights, unit = _weights("flat" if (window, weighting) == (SENTENCE, "linear") else weighting, left, right)
@@ -83,7 +85,9 @@ def cooccurrences(
     contexts = list(vocab.words)
     if positional:
         used = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
-        contexts = [f"{vocab.words[c // len(weights)]}_{c % len(weights) - left}" for c in np.flatnonzero(used).tolist()]
+        contexts = [
+            f"{vocab.words[c // len(weights)]}_{c % len(weights) - left}" for c in np.flatnonzero(used).tolist()
+        ]
         matrix = csr_from(matrix.data, (np.cumsum(used) - 1)[matrix.indices], matrix.indptr, len(contexts))
     settings = {"window": window, "min_count": int(min_count), "sample": vocab.sample, "weighting": weighting}
     settings |= {"keep_gaps": bool(keep_gaps), "positional": bool(positional), "seed": seed}
@@ -188,7 +192,9 @@ def _index_places(line: np.ndarray, first: int, end: int, starts: np.ndarray, pl
 
 
 @inline
-def _add_side(line: np.ndarray, place: int, step: int, reach: int, plan: Plan, row: np.ndarray, seen: np.ndarray, used: int) -> int:
+def _add_side(
+    line: np.ndarray, place: int, step: int, reach: int, plan: Plan, row: np.ndarray, seen: np.ndarray, used: int
+) -> int:
     for distance in range(1, reach + 1):
         word, offset = line[np.uint64(place + step * distance)], plan.left + step * distance
         if word == _END:

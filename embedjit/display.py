@@ -26,7 +26,9 @@ class _Bar:
                 self._bar.remove_task(self._task)
             self._task = self._bar.add_task(report.task, total=report.total, completed=report.done, status="")
         speed, self._last = self._bar.tasks[0].speed, report
-        rate = f"{speed / 1e6:.1f}M tokens/s" if speed and report.unit == "tokens" else f"{report.done:,.0f} {report.unit}"
+        rate = (
+            f"{speed / 1e6:.1f}M tokens/s" if speed and report.unit == "tokens" else f"{report.done:,.0f} {report.unit}"
+        )
         self._bar.update(self._task, completed=report.done, status=f"{rate}  {report.note}".rstrip())
 
     def close(self) -> None:

@@ -188,7 +188,9 @@ def analogy_sections(
     return [*sections, total]
 
 
-def _solve(space: "Space", analogies: Analogies, method: str, limit: int | None, case_insensitive: bool) -> list[np.ndarray]:
+def _solve(
+    space: "Space", analogies: Analogies, method: str, limit: int | None, case_insensitive: bool
+) -> list[np.ndarray]:
     """The outcome of each question, by section. Sets reuse few words, so each word's cosines are found once."""
     (row_of, spellings), fold = _first_spellings(space, limit, case_insensitive), _folding(case_insensitive)
     first_row = np.array([row_of[spelling] for spelling in spellings], int)

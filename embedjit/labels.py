@@ -52,7 +52,9 @@ def place_labels(axes: Any, points: np.ndarray, labels: list[str], styles: list[
     turns = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     directions = np.column_stack([np.cos(turns), np.sin(turns)])
     for point, pixel, label, style in zip(points, pixels, labels, styles):
-        text = axes.text(*point, label, family=families, parse_math=False, usetex=False, ha="center", va="center", **style)
+        text = axes.text(
+            *point, label, family=families, parse_math=False, usetex=False, ha="center", va="center", **style
+        )
         half = text.get_window_extent().size / 2 + 2
         for gap in range(5, int(frame.width), 6):
             reach = np.clip(1.5 * directions, -1, 1) * half + directions * gap

@@ -29,9 +29,17 @@ class Lanczos:
     """Grows an orthonormal basis a block at a time, and keeps the operator's projection onto it."""
 
     def __init__(self, matrix: Multiplier, transposed: Multiplier, count: int, width: int, workers: int) -> None:
-        self._matrix, self._transposed, self._count, self._width, self._workers = matrix, transposed, count, width, workers
+        self._matrix, self._transposed, self._count, self._width, self._workers = (
+            matrix,
+            transposed,
+            count,
+            width,
+            workers,
+        )
         room = basis_size(count, width)
-        require_memory(4 * matrix.rows * (room + count), f"An SVD of size {count}", "Lower the size, or raise min_count.")
+        require_memory(
+            4 * matrix.rows * (room + count), f"An SVD of size {count}", "Lower the size, or raise min_count."
+        )
         self._strips = slices(matrix.rows, _STRIP)
         self._basis = [np.empty((room, strip.stop - strip.start), np.float32) for strip in self._strips]
         self._projection = np.zeros((room, room))
@@ -63,7 +71,9 @@ class Lanczos:
         raise EmbedjitError(f"The SVD did not settle on {count} dimensions. Try another size.")
 
     def _each_strip(self, work: Callable[[np.ndarray, slice], Any]) -> list[Any]:
-        return in_threads(lambda both: work(*both), zip(self._basis, self._strips), min(self._workers, len(self._strips)))
+        return in_threads(
+            lambda both: work(*both), zip(self._basis, self._strips), min(self._workers, len(self._strips))
+        )
 
     def _extend(self, block: np.ndarray) -> np.ndarray:
         """Adds a block to the basis. Returns the part of its image that lies outside the basis."""

@@ -45,7 +45,9 @@ class WordMatrix(Space):
         self.settings = settings or {}
         self.factored: Any = None  # svd.py keeps its result here.
         if (len(self), len(self.contexts)) != (rows, columns):
-            raise EmbedjitError(f"{len(self)} words and {len(self.contexts)} contexts cannot label {rows} by {columns}.")
+            raise EmbedjitError(
+                f"{len(self)} words and {len(self.contexts)} contexts cannot label {rows} by {columns}."
+            )
 
     @property
     def words(self) -> list[Key]:
@@ -102,7 +104,9 @@ class WordMatrix(Space):
 
     def _strongest(self, weights: np.ndarray, topn: int | None) -> Ranking:
         filled = np.flatnonzero(weights)
-        return [(self.contexts[c], float(weights[c])) for c in filled[np.argsort(-weights[filled], kind="stable")][:topn]]
+        return [
+            (self.contexts[c], float(weights[c])) for c in filled[np.argsort(-weights[filled], kind="stable")][:topn]
+        ]
 
     def save(self, path: PathLike, format: str = "safetensors") -> None:
         """Writes our own format, or "hyperwords"."""
@@ -114,7 +118,9 @@ class WordMatrix(Space):
 
     def _export(self, path: PathLike) -> None:
         if self.settings.get("positive", True):
-            raise EmbedjitError("hyperwords' file holds unclamped PMI. Make it with pmi_matrix(counts, positive=False).")
+            raise EmbedjitError(
+                "hyperwords' file holds unclamped PMI. Make it with pmi_matrix(counts, positive=False)."
+            )
         powers = self._matrix.copy()
         powers.data = np.exp(powers.data) * np.float32(self.settings.get("neg", 1))
         hyperwords.write_pmi(path, powers, self.words, self.contexts)

@@ -19,7 +19,8 @@ from embedjit.formats import store
 from embedjit.formats.files import PathLike
 from embedjit.jit import kernel
 from embedjit.keys import Key, preview
-from embedjit.simd import LANES, address_of, load, store as store_lanes
+from embedjit.simd import LANES, address_of, load
+from embedjit.simd import store as store_lanes
 
 ENGLISH_CONNECTOR_WORDS = frozenset(
     ("a", "an", "and", "at", "by", "for", "from", "in", "of", "on", "or", "the", "to", "with", "without")
@@ -169,7 +170,9 @@ class Phrases:
 
     def find_phrases(self, sentences: Any) -> dict[str, float]:
         """The phrases that are joined in a corpus, with their scores."""
-        return {str(word): self.phrasegrams[str(word)] for word in self.apply(sentences).words if word in self.phrasegrams}
+        return {
+            str(word): self.phrasegrams[str(word)] for word in self.apply(sentences).words if word in self.phrasegrams
+        }
 
     def freeze(self) -> "Phrases":
         """A small copy that joins the same phrases, without the counts."""
@@ -180,7 +183,10 @@ class Phrases:
 
     def save(self, path: PathLike) -> None:
         """Writes the frozen phrases."""
-        arrays = {"keys": store.pack_keys(list(self.phrasegrams)), "scores": np.array([*self.phrasegrams.values()], float)}
+        arrays = {
+            "keys": store.pack_keys(list(self.phrasegrams)),
+            "scores": np.array([*self.phrasegrams.values()], float),
+        }
         details = {"delimiter": self.delimiter, "connector_words": sorted(self.connector_words, key=str)}
         store.save(path, "phrases", arrays, details)
 
@@ -217,7 +223,12 @@ def _find_candidates(
             for k in range(0, length, _MOVE):
                 store_lanes(address_of(text) + size + k, 0, load(address_of(spellings) + starts[word] + k, 0))
             if not connects[word]:
-                marks[0, found], marks[1, found], marks[2, found], marks[3, found] = first, place, first_byte, size + length
+                marks[0, found], marks[1, found], marks[2, found], marks[3, found] = (
+                    first,
+                    place,
+                    first_byte,
+                    size + length,
+                )
                 found += first >= 0
                 first, first_byte = place, size
             size += length
@@ -243,7 +254,13 @@ def _tally(
 
 @kernel
 def _join(
-    ids: np.ndarray, ends: np.ndarray, firsts: np.ndarray, lasts: np.ndarray, found: np.ndarray, words: int, out: np.ndarray
+    ids: np.ndarray,
+    ends: np.ndarray,
+    firsts: np.ndarray,
+    lasts: np.ndarray,
+    found: np.ndarray,
+    words: int,
+    out: np.ndarray,
 ) -> int:
     """Copies ids, with words + found[i] in place of each phrase whose first word is still free. Updates `ends`."""
     size = place = candidate = 0

@@ -72,7 +72,9 @@ def plan(
     """The settings that `train` would use, and the vocabulary that it would keep."""
     if isinstance(start, Word2Vec):
         settings = dataclasses.replace(start.settings, **{"workers": None} | given)
-        return settings, start.vocab.updated(corpus.words, corpus.counts, False, trim_rule=trim_rule, **settings.trimming)
+        return settings, start.vocab.updated(
+            corpus.words, corpus.counts, False, trim_rule=trim_rule, **settings.trimming
+        )
     given = given if start is None else {"vector_size": start.vector_size} | given
     vocab = Vocab.select(corpus.words, corpus.counts, trim_rule=trim_rule, **Settings(**{"hs": 1} | given).vocabulary)
     return choose(int(vocab.counts.sum()), len(vocab), given), vocab

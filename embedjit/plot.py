@@ -42,7 +42,9 @@ def plot_drift(before: Any, after: Any, word: Key, topn: int = 10, names: Sequen
         rows.append(sum(unit(side[key]) for side, near in ((before, old), (after, new)) if key in near))
         colours.append(_COLOURS[-1] if key in old and key in new else _COLOURS[key in new])
     axes, points = _map_axes(len(labels)), _flatten(np.array(rows))
-    axes.annotate("", points[1], points[0], arrowprops={"arrowstyle": "->", "color": "#999999", "shrinkA": 6, "shrinkB": 6})
+    axes.annotate(
+        "", points[1], points[0], arrowprops={"arrowstyle": "->", "color": "#999999", "shrinkA": 6, "shrinkB": 6}
+    )
     _draw_map(axes, points, labels, colours, 2)
     return axes.figure
 

@@ -1,6 +1,6 @@
 """Sparse pointwise mutual information, with context-distribution smoothing (Levy, Goldberg and Dagan, 2015).
 
-    PMI(w, c) = ln( n(w, c) * sum over c' of n(c')^cds / (n(w) * n(c)^cds) )
+PMI(w, c) = ln( n(w, c) * sum over c' of n(c')^cds / (n(w) * n(c)^cds) )
 """
 
 import math
@@ -52,7 +52,9 @@ def pmi_matrix(
 
     in_threads(weigh, tasks, threads)
     settings = counts.settings | {"cds": cds, "neg": neg, "positive": bool(positive)}
-    return WordMatrix(csr_from(ratios, indices, indptr, columns), counts.words, counts.contexts, counts.counts, settings)
+    return WordMatrix(
+        csr_from(ratios, indices, indptr, columns), counts.words, counts.contexts, counts.counts, settings
+    )
 
 
 def _inverse(values: np.ndarray) -> np.ndarray:

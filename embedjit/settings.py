@@ -74,7 +74,9 @@ class Settings:
     @property
     def vocabulary(self) -> dict[str, Any]:
         """All the keywords of a new `Vocab`."""
-        return self.trimming | {name: getattr(self, name) for name in ("sorted_vocab", "null_word", "sample", "ns_exponent")}
+        return self.trimming | {
+            name: getattr(self, name) for name in ("sorted_vocab", "null_word", "sample", "ns_exponent")
+        }
 
     @property
     def method(self) -> str:

@@ -104,7 +104,9 @@ class Space(abc.ABC):
         """The weighted mean of keys' vectors, and of any vectors among them."""
         weights = np.ones(len(keys)) if weights is None else np.asarray(weights)
         if not len(keys) or len(weights) != len(keys):
-            raise EmbedjitError(f"A mean needs at least one key, and a weight for each: got {len(keys)} and {len(weights)}.")
+            raise EmbedjitError(
+                f"A mean needs at least one key, and a weight for each: got {len(keys)} and {len(weights)}."
+            )
         mean, total = self._rows([]).sum(axis=0), 0.0
         for key, weight in zip(keys, weights.tolist()):
             if isinstance(key, np.ndarray) or key in self or not ignore_missing:

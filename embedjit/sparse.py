@@ -4,7 +4,19 @@ import numpy as np
 import scipy.sparse
 
 from embedjit.jit import kernel
-from embedjit.simd import LANES, LINE, add, address_of, aligned_zeros, fma, keep_rolled, load, load_spread, spread, store
+from embedjit.simd import (
+    LANES,
+    LINE,
+    add,
+    address_of,
+    aligned_zeros,
+    fma,
+    keep_rolled,
+    load,
+    load_spread,
+    spread,
+    store,
+)
 from embedjit.threads import balanced_ranges, in_threads
 
 
@@ -36,7 +48,13 @@ class Multiplier:
 
 @kernel
 def _multiply(
-    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, first: int, end: int, panel: np.ndarray, out: np.ndarray
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    first: int,
+    end: int,
+    panel: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     source, weights = address_of(panel), address_of(values)
     for row in range(first, end):

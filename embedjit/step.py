@@ -80,7 +80,9 @@ def loss_of(scores: np.ndarray, count: int, signs: np.ndarray, first: int) -> fl
 
 
 @inline
-def descend(inputs: np.ndarray, count: int, tile: Tile, signs: int, rate: float, width: int, scores: np.ndarray) -> None:
+def descend(
+    inputs: np.ndarray, count: int, tile: Tile, signs: int, rate: float, width: int, scores: np.ndarray
+) -> None:
     """Moves all rows along their gradients. Outputs may repeat; inputs must not. Overwrites `scores`."""
     at = address_of(scores)
     sign = load(signs, 0)

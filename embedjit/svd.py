@@ -90,7 +90,9 @@ def _eigenvectors(wide: Any, tall: Any, count: int, workers: int) -> tuple[np.nd
         if size < basis_size(count, width) + 2 * width:
             break
         with threadpool_limits(1, "blas"):  # Its idle threads would spin against ours.
-            squares, vectors = Lanczos(Multiplier(wide, workers), Multiplier(tall, workers), count, width, workers).solve()
+            squares, vectors = Lanczos(
+                Multiplier(wide, workers), Multiplier(tall, workers), count, width, workers
+            ).solve()
         # A block finds only as many copies of a repeated value as it is wide, so a wider one may be needed.
         repeated = np.isclose(squares[: 1 - LINE], squares[LINE - 1 :], rtol=1e-4, atol=0)
         if width > LINE or not (repeated & (squares[LINE - 1 :] > 1.0001 * squares[-1] + NOISE * squares[0])).any():

@@ -195,7 +195,9 @@ class KeyedVectors(Space):
     def from_stored(stored: store.Stored, limit: int | None = None) -> "KeyedVectors":
         keys = stored.keys()
         counts = stored.array("counts", np.int64, len(keys))[:limit].copy() if "counts" in stored.arrays else None
-        return KeyedVectors.from_arrays(keys[:limit], stored.array("vectors", np.float32, len(keys), None)[:limit], counts)
+        return KeyedVectors.from_arrays(
+            keys[:limit], stored.array("vectors", np.float32, len(keys), None)[:limit], counts
+        )
 
     @staticmethod
     def load_word2vec_format(

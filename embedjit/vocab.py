@@ -106,7 +106,9 @@ class Vocab:
         if self.sample == 0:
             return np.ones(len(self))
         is_count = self.sample >= 1
-        threshold = int(self.sample * (3 + math.sqrt(5)) / 2) if is_count else self.sample * self.counts.sum(dtype=float)
+        threshold = (
+            int(self.sample * (3 + math.sqrt(5)) / 2) if is_count else self.sample * self.counts.sum(dtype=float)
+        )
         ratio = threshold / np.maximum(self.counts, 1e-9)
         return np.minimum(1, np.sqrt(ratio) + ratio)
 
@@ -178,7 +180,9 @@ def _trim(
 
 def _nothing_kept(words: Sequence[Key], counts: np.ndarray, min_count: int, trim_rule: TrimRule | None) -> Exception:
     if not len(words):
-        return EmbedjitError("The corpus is empty: it has 0 tokens. Check the path, or that an iterator was not used up.")
+        return EmbedjitError(
+            "The corpus is empty: it has 0 tokens. Check the path, or that an iterator was not used up."
+        )
     return EmbedjitError(
         f"No word is kept: the corpus has {int(counts.sum()):,} tokens of {len(words):,} distinct words, and the "
         f"commonest occurs {counts.max():,} times. Lower min_count (--min-count) from {min_count}"

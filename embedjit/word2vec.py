@@ -109,8 +109,12 @@ class Word2Vec:
         if name not in NAMES:
             return super().__setattr__(name, value)
         new = dataclasses.replace(self.settings, **{name: value})
-        if new.vector_size != self.vector_size or (len(self.vocab) and row_counts(new, 2) != row_counts(self.settings, 2)):
-            raise EmbedjitError(f"This model has {name}={getattr(self, name)}, and its weights do not fit {name}={value}.")
+        if new.vector_size != self.vector_size or (
+            len(self.vocab) and row_counts(new, 2) != row_counts(self.settings, 2)
+        ):
+            raise EmbedjitError(
+                f"This model has {name}={getattr(self, name)}, and its weights do not fit {name}={value}."
+            )
         self.settings = new
 
     def __getstate__(self) -> dict[str, Any]:
@@ -200,7 +204,9 @@ class Word2Vec:
         `checkpoint` file, saved every `checkpoint_seconds` and `checkpoint_epochs`; a Dask `client`.
         """
         changes = {"epochs": epochs, "alpha": start_alpha, "min_alpha": end_alpha}
-        plan = dataclasses.replace(self.settings, **{name: value for name, value in changes.items() if value is not None})
+        plan = dataclasses.replace(
+            self.settings, **{name: value for name, value in changes.items() if value is not None}
+        )
         corpus, options = self._read(corpus_iterable, corpus_file, options.get("client")), self._first_options | options
         fingerprint = corpus.fingerprint if options.get("checkpoint") else ""
         if fingerprint and model_file.is_unfinished(options["checkpoint"]):

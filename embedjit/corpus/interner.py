@@ -26,7 +26,9 @@ class Interner:
     def spelling(self, number: int) -> bytes:
         return self._spellings[self._offsets[number] : self._offsets[number + 1] - 1].tobytes()
 
-    def number(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray, add: bool = True) -> tuple[np.ndarray, bytes]:
+    def number(
+        self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray, add: bool = True
+    ) -> tuple[np.ndarray, bytes]:
         """The number of each token text[start:end], and the new tokens, each followed by a newline.
 
         Without `add`, a new token is not kept, and its number is -1.

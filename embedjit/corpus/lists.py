@@ -17,7 +17,9 @@ def encode_sentences(sentences: Iterable[Iterable[Any]]) -> Encoded:
         try:
             ids = builder.ids_of(tokens)
         except TypeError as error:
-            raise EmbedjitError(f"A token must be a string or an integer ({error}). Are the lists nested too deep?") from None
+            raise EmbedjitError(
+                f"A token must be a string or an integer ({error}). Are the lists nested too deep?"
+            ) from None
         builder.add(ids, np.array(ends))
     return builder.finish()
 
@@ -41,13 +43,17 @@ def _batches(sentences: Iterable[Iterable[Any]]) -> Iterator[tuple[list[Any], li
     yield tokens, ends
 
 
-def encode_ids(ids: Any, offsets: Any, pad: int | None, keys: Callable[[np.ndarray], list] = np.ndarray.tolist) -> Encoded:
+def encode_ids(
+    ids: Any, offsets: Any, pad: int | None, keys: Callable[[np.ndarray], list] = np.ndarray.tolist
+) -> Encoded:
     """Renumbers integers of any size by first appearance, a block at a time. `keys` names the distinct ones."""
     from embedjit.corpus.interner import Interner  # Token lists need no kernel.
 
     ids = np.asarray(ids)
     if ids.dtype.kind not in "iu":
-        raise EmbedjitError(f"Ids must be integers, not {ids.dtype}. If they are whole numbers, convert with astype(int).")
+        raise EmbedjitError(
+            f"Ids must be integers, not {ids.dtype}. If they are whole numbers, convert with astype(int)."
+        )
     if ids.ndim != (2 if offsets is None else 1):
         raise EmbedjitError(f"Ids must be a 2-D array, or a flat one with offsets; these have the shape {ids.shape}.")
     if pad is None and offsets is None and ids.size and ids[:, -1].min() == -1 and ids[:, 0].min() >= 0:

@@ -23,7 +23,9 @@ from embedjit.keys import composed, preview
 
 _HEAD = 2**18  # bytes in which the header must lie
 _BLOCK = 2**23  # bytes; also the longest row
-_JSON_TYPES = [wrap(kind) for kind in (pa.string(), pa.int64(), pa.uint64(), pa.float64()) for wrap in (lambda k: k, pa.list_)]
+_JSON_TYPES = [
+    wrap(kind) for kind in (pa.string(), pa.int64(), pa.uint64(), pa.float64()) for wrap in (lambda k: k, pa.list_)
+]
 
 
 def is_paths(source: Any) -> bool:
@@ -96,7 +98,9 @@ def _head_lines(data: memoryview) -> list[bytes]:
     return bytes(data[:_HEAD]).split(b"\n")[:100]
 
 
-def _find_header(path: Path, data: memoryview, names: list[str], delimiters: Iterable[str]) -> tuple[int, str, list[str]]:
+def _find_header(
+    path: Path, data: memoryview, names: list[str], delimiters: Iterable[str]
+) -> tuple[int, str, list[str]]:
     """The header is the first line that has the named columns. Returns where it ends, its delimiter and its cells."""
     end, widest = 0, [""][:0]
     for line in _head_lines(data):
@@ -155,7 +159,9 @@ def _from_json(path: Path, data: memoryview, names: list[str]) -> Any:
         for kind in _JSON_TYPES:
             schema = pyarrow.json.ParseOptions(pa.schema([(name, kind)]), unexpected_field_behavior="ignore")
             try:
-                column = pyarrow.json.read_json(pa.py_buffer(data), pyarrow.json.ReadOptions(block_size=_BLOCK), schema)[0]
+                column = pyarrow.json.read_json(
+                    pa.py_buffer(data), pyarrow.json.ReadOptions(block_size=_BLOCK), schema
+                )[0]
             except pa.ArrowInvalid as error:
                 problem = error
                 continue

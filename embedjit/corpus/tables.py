@@ -38,7 +38,9 @@ def encode_table(
     names = [name for name in (text, item, group, order) if name is not None]
     unfit = len(names) > 1 if text is not None else item is None or (order is not None and group is None)
     if names and (unfit or len(set(names)) < len(names)):
-        raise EmbedjitError("Name a text column alone, a list column as item, or different item, group and order columns.")
+        raise EmbedjitError(
+            "Name a text column alone, a list column as item, or different item, group and order columns."
+        )
     batches = table_files.batches(source, names, format, delimiter, **decoding)
     first = next(batches, None)
     if first is None:
@@ -81,7 +83,9 @@ def _lines(batches: Iterable[Any], name: str) -> Iterator[str]:
         for rows in slices(len(batch), 2**14):
             cells = _plain(pa.chunked_array(batch.column(0)[rows])).drop_null().combine_chunks()
             if len(cells) and not pa.types.is_large_string(cells.type):
-                raise EmbedjitError(f"The column {name!r} holds {cells.type}, not text. For ids, use --item and --group.")
+                raise EmbedjitError(
+                    f"The column {name!r} holds {cells.type}, not text. For ids, use --item and --group."
+                )
             if len(cells):
                 cells = pa.LargeListArray.from_arrays([0, len(cells)], pc.replace_substring(cells, "\n", " "))
                 yield pc.binary_join(cells, pa.scalar("\n", pa.large_string()))[0].as_py() + "\n"
@@ -107,7 +111,9 @@ def _lists(batches: Iterable[Any], name: str) -> Iterator[tuple[list[Key], np.nd
         yield values.to_pylist(), codes, np.append(0, np.cumsum(items.is_valid().to_numpy()))[ends]
 
 
-def _events(batches: Iterable[Any], names: list[str], time_format: str | None) -> tuple[list[Key], np.ndarray, np.ndarray]:
+def _events(
+    batches: Iterable[Any], names: list[str], time_format: str | None
+) -> tuple[list[Key], np.ndarray, np.ndarray]:
     """Groups come in order of first appearance, and events with equal times in the table's order."""
     parts = [pa.table(list(map(_plain, batch.columns)), batch.schema.names) for batch in batches]
     try:
@@ -120,7 +126,9 @@ def _events(batches: Iterable[Any], names: list[str], time_format: str | None) -
             log.warning("%s rows have no %r or no %r, and are left out.", f"{partial:,}", *names[:2])
         table = table.filter(pc.and_(has_item, has_group))
     if len(names) > 2 and table[2].null_count:
-        raise EmbedjitError(f"{table[2].null_count:,} rows have no {names[2]!r}, so their order is unknown. Fill or drop them.")
+        raise EmbedjitError(
+            f"{table[2].null_count:,} rows have no {names[2]!r}, so their order is unknown. Fill or drop them."
+        )
     if not len(table):
         return [], np.zeros(0, int), np.zeros(0, int)
 

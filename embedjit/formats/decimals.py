@@ -97,7 +97,7 @@ def _take_number(text: np.ndarray, at: int) -> tuple[int, float]:
     plain = 0 < point - start <= 18 and count <= 18
     if text[np.uint64(at)] == _E or text[np.uint64(at)] == _CAPITAL_E:
         sign = text[at + 1]
-        start = at + 1 + (sign == _MINUS or sign == _PLUS)  # noqa: PLR1714, SIM109
+        start = at + 1 + (sign == _MINUS or sign == _PLUS)  # noqa: SIM109
         at, written = _take_digits(text, start, np.int64(0))  # type: ignore[arg-type]
         power += -written if sign == _MINUS else written
         plain = plain and 0 < at - start <= 3

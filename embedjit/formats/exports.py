@@ -25,7 +25,9 @@ def files_for(path: PathLike, format: str) -> list[Path]:
 def spell_labels(keys: Sequence[Key]) -> list[str]:
     labels = list(map(str, keys))
     if unfit := [label for label in labels if not label.strip() or any(mark in label for mark in "\t\n\r")]:
-        raise EmbedjitError(f"The projector's labels cannot be blank or hold a tab or line end, as {preview(unfit)} do.")
+        raise EmbedjitError(
+            f"The projector's labels cannot be blank or hold a tab or line end, as {preview(unfit)} do."
+        )
     return labels
 
 

@@ -119,7 +119,12 @@ def read_pmi(path: PathLike) -> tuple[Any, list[Key], list[Key]]:
 
 
 def write_svd(
-    path: PathLike, left: np.ndarray, values: np.ndarray, right: np.ndarray, words: Sequence[Key], contexts: Sequence[Key]
+    path: PathLike,
+    left: np.ndarray,
+    values: np.ndarray,
+    right: np.ndarray,
+    words: Sequence[Key],
+    contexts: Sequence[Key],
 ) -> None:
     (rows, row_tokens), (columns, column_tokens) = _in_byte_order(words), _in_byte_order(contexts)
     with _writing_all(path, "svd") as files:
@@ -134,6 +139,14 @@ def read_svd(path: PathLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[K
     with _checking(path, "an SVD"):
         left, values, right = (np.load(file, mmap_mode="r", allow_pickle=False) for file in files[:3])
         if (left.shape, right.shape) != ((*values.shape, len(words)), (*values.shape, len(contexts))):
-            raise ValueError(f"its arrays are {left.shape} and {right.shape}, for {len(words)} and {len(contexts)} tokens")
+            raise ValueError(
+                f"its arrays are {left.shape} and {right.shape}, for {len(words)} and {len(contexts)} tokens"
+            )
         order = np.argsort(-values, kind="stable")
-        return left[order].astype(np.float32), values[order].astype(float), right[order].astype(np.float32), words, contexts
+        return (
+            left[order].astype(np.float32),
+            values[order].astype(float),
+            right[order].astype(np.float32),
+            words,
+            contexts,
+        )

@@ -41,7 +41,10 @@ def write(path: PathLike, keys: Sequence[Key], rows: np.ndarray, cosines: np.nda
     else:
         labels = pa.array(list(map(spreadsheet_text if is_csv else str, keys)), pa.string())
     schema = pa.schema({"key": labels.type, "rank": pa.int32(), "neighbour": labels.type, "similarity": pa.float32()})
-    with writing(path) as file, (pyarrow.csv.CSVWriter if is_csv else pyarrow.parquet.ParquetWriter)(file, schema) as writer:
+    with (
+        writing(path) as file,
+        (pyarrow.csv.CSVWriter if is_csv else pyarrow.parquet.ParquetWriter)(file, schema) as writer,
+    ):
         for part in slices(len(keys), 1 + 2**20 // max(1, topn)):
             own, rank = np.divmod(np.arange(part.start * topn, part.stop * topn), max(1, topn))
             columns = labels.take(own), rank + 1, labels.take(rows[part].ravel()), cosines[part].ravel()

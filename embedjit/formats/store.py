@@ -64,7 +64,11 @@ class Stored:
     def labels(self) -> tuple[list[Key], list[Key], np.ndarray | None]:
         """What `pack_labels` was given."""
         words = self.keys()
-        return words, self.keys("contexts"), self.array("counts", np.int64, len(words)) if "counts" in self.arrays else None
+        return (
+            words,
+            self.keys("contexts"),
+            self.array("counts", np.int64, len(words)) if "counts" in self.arrays else None,
+        )
 
 
 def pack_labels(words: Sequence[Key], contexts: Sequence[Key], counts: np.ndarray | None) -> dict[str, np.ndarray]:
@@ -84,7 +88,9 @@ def check_name(path: PathLike) -> None:
 def save(path: PathLike, kind: str, arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> None:
     check_name(path)
     # One sorted value, because safetensors orders its metadata at random.
-    about = json.dumps({"checksum": _BLANK.decode(), "details": details, "kind": kind, "version": VERSION}, sort_keys=True)
+    about = json.dumps(
+        {"checksum": _BLANK.decode(), "details": details, "kind": kind, "version": VERSION}, sort_keys=True
+    )
     with replacing(path) as draft:
         try:
             contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}

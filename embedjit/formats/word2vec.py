@@ -117,7 +117,9 @@ def read(
             keys += new_keys
             numbers += rows.tobytes()
     if count is not None and len(keys) != min(count, limit or count):
-        raise FormatError(f"{path}: the header promises {count:,} vectors, but {len(keys):,} were found. Is it cut short?")
+        raise FormatError(
+            f"{path}: the header promises {count:,} vectors, but {len(keys):,} were found. Is it cut short?"
+        )
     return keys, np.frombuffer(numbers, np.float32).reshape(len(keys), size)
 
 
@@ -151,7 +153,9 @@ def _check_unfinished(path: PathLike, rest: bytes, number: int) -> None:
         raise FormatError(f"{path}, record {number}: it has not ended after {_LONGEST_RECORD:,} bytes.")
 
 
-def _read_binary(path: PathLike, blocks: Iterator[bytes], size: int, decode: Decoder, limit: int | None) -> Iterator[Rows]:
+def _read_binary(
+    path: PathLike, blocks: Iterator[bytes], size: int, decode: Decoder, limit: int | None
+) -> Iterator[Rows]:
     rest, done = b"", 0
     for block in blocks:
         data, at, keys, rows = rest + block, 0, [], []
@@ -179,15 +183,21 @@ def _whole_lines(path: PathLike, blocks: Iterator[bytes]) -> Iterator[bytes]:
     yield rest + b"\n"
 
 
-def _read_text(path: PathLike, blocks: Iterator[bytes], size: int, decode: Decoder, limit: int | None) -> Iterator[Rows]:
+def _read_text(
+    path: PathLike, blocks: Iterator[bytes], size: int, decode: Decoder, limit: int | None
+) -> Iterator[Rows]:
     done = 0
     texts = _whole_lines(path, blocks)
     while batch := list(itertools.islice(texts, 4)):
         large = done > 0 or len(batch[0]) > _BLOCK // 2
-        parsed = in_threads(lambda text, large=large: _parse_plain(text, size, large), batch, usable_cores() if large else 1)  # type: ignore[misc]
+        parsed = in_threads(
+            lambda text, large=large: _parse_plain(text, size, large), batch, usable_cores() if large else 1
+        )  # type: ignore[misc]
         for text, (line_ends, key_ends, rows) in zip(batch, parsed):
             keys, kept, unusual = [], [], {}
-            for line, (start, end, key_end) in enumerate(zip([0, *(line_ends + 1).tolist()], line_ends.tolist(), key_ends)):
+            for line, (start, end, key_end) in enumerate(
+                zip([0, *(line_ends + 1).tolist()], line_ends.tolist(), key_ends)
+            ):
                 if done == limit:
                     break
                 if key_end >= 0:
