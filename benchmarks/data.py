@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import itertools
 import os
 from pathlib import Path
 
@@ -81,7 +82,7 @@ def histories():
 
 def hit_rate(vectors):
     """How often a held-out film is among the 50 nearest to the film before it."""
-    pairs = [(a, b) for films in histories()[1] for a, b in zip(films, films[1:]) if a in vectors and b in vectors]
+    pairs = [(a, b) for films in histories()[1] for a, b in itertools.pairwise(films) if a in vectors and b in vectors]
     rows = vectors.neighbours([a for a, _ in pairs], 50)[0]
     return np.mean([vectors.get_index(b) in near for (_, b), near in zip(pairs, rows)])
 
@@ -95,3 +96,20 @@ def zipf_ids(tokens, words, seed=0):
         part[:] = (words + 1) ** random.random(len(part)) - 1
     ids[:: tokens // words][:words] = random.permutation(words)
     return ids
+
+
+@functools.cache
+def corpus(name):
+    return embedjit.Corpus.from_files(corpus_path(name))
+
+
+def first_tokens(name, tokens):
+    return corpus(name).select(corpus(name).offsets[1:] <= tokens)
+
+
+MODES = {
+    "Skip-gram, negative sampling": {"sg": 1},
+    "CBOW, negative sampling": {"sg": 0},
+    "Skip-gram, hierarchical softmax": {"sg": 1, "hs": 1, "negative": 0},
+    "CBOW, hierarchical softmax": {"sg": 0, "hs": 1, "negative": 0},
+}

@@ -20,14 +20,14 @@ import numpy as np
 
 from embedjit.corpus import Corpus, TextFiles, as_corpus
 from embedjit.corpus.builder import Builder
-from embedjit.engines import Engine, merge_interval
+from embedjit.engines import Engine, replica_job
 from embedjit.errors import EmbedjitError, whole_number
 from embedjit.formats import store
 from embedjit.layout import Job, Model
 from embedjit.limits import MAX_WORKERS
 from embedjit.settings import Settings
 from embedjit.simd import aligned_zeros
-from embedjit.team import Stretch, Team, chunk_starts, job_for
+from embedjit.team import Stretch, Team, chunk_starts
 from embedjit.vocab import Vocab
 from embedjit.windows import Text, text_of
 
@@ -139,23 +139,21 @@ class Shards:
 class ClusterEngine(Engine):
     def __init__(self, shards: Shards, vocab: Vocab, settings: Settings, model: Model) -> None:
         self._shards, self._model, self._size = shards, model, settings.vector_size
-        self._job = job_for(settings, len(vocab), shards.token_count, shards.longest_sentence)._replace(isolated=True)
+        self.replicas = len(shards.futures)
+        self._job, between_merges = replica_job(settings, len(vocab), shards, self.replicas)
+        self.round_chunks = self.replicas * between_merges
         self.chunks = sum(-(-size // self._job.chunk) for size in shards.sizes)
         self._texts = [shards.submit(n, text_of, future, vocab) for n, future in enumerate(shards.futures)]
         no_text = Text(*np.zeros((4, 0), np.int32))
-        self._merger = Team(no_text, model, self._job, len(self._texts))
-        self._epochs = settings.epochs
+        self._merger = Team(no_text, model, self._job, self.replicas)
         self._send_snapshot()
 
     def _send_snapshot(self) -> None:
-        homes = {self._shards.place(shard): shard for shard in range(len(self._texts))}
-        self._home_of = [homes[self._shards.place(shard)] for shard in range(len(self._texts))]
+        homes = {self._shards.place(shard): shard for shard in range(self.replicas)}
+        self._home_of = [homes[self._shards.place(shard)] for shard in range(self.replicas)]
         snapshot = self._shards.submit(0, _keep, self._model._replace(weights=self._model.weights.copy()))
         self._copies = dict.fromkeys(homes.values(), snapshot)  # One for each machine, however many shards it has.
         self._rows_since_snapshot = 0
-
-    def round_size(self, done: int) -> int:
-        return merge_interval(self._job, len(self._texts), done, self.chunks * self._epochs)
 
     def train(self, first: int, last: int, stretch: Stretch) -> np.ndarray:
         shards, part = self._shards, (first, last, self.chunks)
@@ -169,14 +167,16 @@ class ClusterEngine(Engine):
         self._merger.merge()
 
         rows = np.unique(np.concatenate([rows for rows, _ in changes]))
-        merged = rows, self._model.weights[rows, : self._size]
-        sent = sum(array.nbytes for pair in (*changes, merged) for array in pair)
-        log.debug("Round of %d tokens: %d bytes of changed and merged rows.", (last - first) * self._job.chunk, sent)
+        merged = Merge(rows, self._model.weights[rows, : self._size])
+        changed = sum(array.nbytes for pair in changes for array in pair)
+        log.debug(
+            "This round: %d bytes of changed rows, %d of merged rows.", changed, rows.nbytes + merged.values.nbytes
+        )
         self._rows_since_snapshot += len(rows)
         if self._rows_since_snapshot > _SNAPSHOT_AFTER * len(self._model.weights):
             self._send_snapshot()
         else:
-            merge = shards.submit(0, _keep, Merge(*merged))
+            merge = shards.submit(0, _keep, merged)
             self._copies = {home: shards.submit(home, _updated, copy, merge) for home, copy in self._copies.items()}
         return np.sum(tallies, axis=0)
 

@@ -1,7 +1,8 @@
-"""The ways to run a round of training on one machine. cluster.py has a third."""
+"""The ways to run a round of training on one machine: Hogwild, and replicas. cluster.py has a third."""
 
 import abc
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +16,25 @@ from embedjit.windows import text_of
 
 _ROUND_CHUNKS = 32  # for each core: short enough for Ctrl-C, and long enough that no core waits much at its end
 _TOKENS_PER_WORKER = 10_000  # A smaller share of an epoch does not repay starting a thread.
-MERGE_TOKENS, GROWTH = 200_000, 8
+# Private rows learn more slowly the longer they stay apart, so even a short run is cut into many pieces.
+_CHUNKS_IN_A_RUN = 2000
+_MERGES_PER_REPLICA, _MOST_MERGES = 100, 1000
 
 
 class Engine(abc.ABC):
     """Trains an epoch's `chunks`, a round at a time. After each round the weights are whole."""
 
     chunks: int
+    round_chunks: int
+    replicas = 0
 
-    @abc.abstractmethod
     def round_size(self, done: int) -> int:
-        """The chunks in the next round, when the run has `done` behind it."""
+        """The chunks in the next round. Early in a run rows move fast, so replicas merge more often then."""
+        return (
+            min(self.round_chunks, self.replicas * (1 + done // (8 * self.replicas)))
+            if self.replicas
+            else self.round_chunks
+        )
 
     @abc.abstractmethod
     def train(self, first: int, last: int, stretch: Stretch) -> np.ndarray:
@@ -33,38 +42,39 @@ class Engine(abc.ABC):
 
 
 class Local(Engine):
-    def __init__(self, team: Team) -> None:
+    def __init__(self, team: Team, round_chunks: int) -> None:
         self._team, tokens = team, len(team.text.ids)
         self._starts = functools.lru_cache(1)(functools.partial(chunk_starts, tokens, team.job.chunk))
-        self.chunks = -(-tokens // team.job.chunk)
-
-    def round_size(self, done: int) -> int:
-        if self._team.job.isolated:
-            return merge_interval(self._team.job, self._team.workers, done, _ROUND_CHUNKS)
-        return _ROUND_CHUNKS * min(self._team.workers, usable_cores())
+        self.chunks, self.round_chunks = -(-tokens // team.job.chunk), round_chunks
+        self.replicas = team.workers * team.job.isolated
 
     def train(self, first: int, last: int, stretch: Stretch) -> np.ndarray:
         tally = self._team.train(self._starts(stretch.seed)[first:last], stretch)
-        if self._team.job.isolated:
+        if self.replicas:
             self._team.merge()
         return tally
 
 
-def merge_interval(job: Job, replicas: int, done: int, most: int) -> int:
-    """The chunks that replicas train between merges. Early on rows move fast, so they merge often."""
-    return replicas * max(1, min(most, min(done // GROWTH, MERGE_TOKENS // job.chunk) // replicas))
+def replica_job(settings: Settings, words: int, corpus: Any, replicas: int) -> tuple[Job, int]:
+    """The job for replicas, and the chunks that each trains between merges."""
+    share = corpus.token_count * settings.epochs / replicas / min(_MOST_MERGES, _MERGES_PER_REPLICA * replicas)
+    job = job_for(settings, words, corpus, max(64, share))._replace(isolated=True)
+    return job, max(1, round(share / job.chunk))
 
 
 def local_engine(corpus: Corpus, vocab: Vocab, settings: Settings, model: Model) -> Engine:
-    """Hogwild, or for a deterministic run on several workers, replicas."""
-    job = job_for(settings, len(vocab), corpus.token_count, corpus.longest_sentence)
-    workers = min(settings.workers, 1 + corpus.token_count // min(_TOKENS_PER_WORKER, 8 * job.chunk))
-    isolated = settings.deterministic and workers > 1
-    hot = hot_rows(model, vocab) if workers > 1 and not isolated else None
-    return Local(Team(text_of(corpus, vocab), model, job._replace(isolated=isolated), workers, hot))
+    """Hogwild; or for a deterministic run on several workers, replicas."""
+    text, job = text_of(corpus, vocab), job_for(settings, len(vocab), corpus)
+    workers = min(settings.workers, 1 + corpus.token_count // min(_TOKENS_PER_WORKER, job.chunk))
+    if settings.deterministic and workers > 1:
+        job, between_merges = replica_job(settings, len(vocab), corpus, workers)
+        return Local(Team(text, model, job, workers), workers * min(between_merges, _ROUND_CHUNKS))
+    chunk = min(job.chunk, max(256, corpus.token_count * settings.epochs // _CHUNKS_IN_A_RUN))
+    team = Team(text, model, job._replace(chunk=chunk), workers, hot_rows(model, vocab) if workers > 1 else None)
+    return Local(team, _ROUND_CHUNKS * min(workers, usable_cores()) * job.chunk // chunk)
 
 
 def measuring_engine(corpus: Corpus, vocab: Vocab, settings: Settings, model: Model) -> Engine:
     """Measures the loss of every window. At a rate of zero it changes nothing."""
-    job = job_for(settings, len(vocab), corpus.token_count, corpus.longest_sentence)
-    return Local(Team(text_of(corpus, vocab), model, job._replace(loss_every=1), settings.workers))
+    job = job_for(settings, len(vocab), corpus)._replace(loss_every=1)
+    return Local(Team(text_of(corpus, vocab), model, job, settings.workers), _ROUND_CHUNKS)

@@ -34,6 +34,11 @@ def _announce_compilation() -> None:
     log.info("Compiling for this machine, which takes up to 15 s. Later runs reuse the result.")
 
 
+@functools.cache
+def _announce_no_cache() -> None:
+    log.warning("Compiling on every run, because no folder for the result is writable. Set NUMBA_CACHE_DIR to one.")
+
+
 class _Cache(FunctionCache):
     """Numba's disk cache, keyed on all kernel sources. Trouble with it costs a compilation, never the run."""
 
@@ -67,7 +72,7 @@ def _cached(function: Function, **options: Any) -> Function:
     try:
         dispatcher._cache = _Cache(function)
     except RuntimeError:
-        log.debug("No writable folder can cache %s; set NUMBA_CACHE_DIR to one.", function.__name__)
+        _announce_no_cache()
     return cast(Function, dispatcher)
 
 

@@ -10,7 +10,6 @@ from numba import prange
 from embedjit.draws import draw
 from embedjit.jit import inline, kernel, parallel_kernel, subroutine
 from embedjit.layout import Job, Model, Scratch, copy_row, fetch, is_frozen, locate, row_at, scratch_of
-from embedjit.limits import MAX_NEGATIVE
 from embedjit.merging import claim_rows, exchange_hot_rows
 from embedjit.simd import (
     LANES,
@@ -35,7 +34,7 @@ AHEAD = 2  # Rows are fetched this many windows before their use.
 SEEN = 4096  # Entries in the table that spots a word repeated within a block.
 USES = 5  # A noise word serves as a negative in this many blocks, so memory is asked for it only once,
 LAG = 16  # and these blocks are this far apart, so that they seldom share a context word.
-NOISE_MARGIN = USES * LAG + MAX_NEGATIVE // USES + AHEAD  # the noise words that a block can reach past its cursor
+NOISE_MARGIN = USES * LAG + AHEAD  # A block reaches this many noise words past its cursor, and one for each negative.
 
 
 @parallel_kernel
@@ -72,7 +71,8 @@ def work(
         first, end, size = plan_windows(
             text, start, stop, job.left, job.right, job.shrink, job.seed, own.words, own.firsts, own.ends
         )
-        draws = (len(own.noise) - NOISE_MARGIN) * (end - first) // job.chunk + NOISE_MARGIN if job.negative else 0
+        margin = NOISE_MARGIN + job.negative
+        draws = (len(own.noise) - margin) * (end - first) // job.chunk + margin if job.negative else 0
         for at in range(draws):
             own.noise[at] = draw_noise(model.noise, job.seed + 1, start * len(own.noise) + at)
         if job.isolated:
@@ -102,7 +102,8 @@ def train_windows(
         at = own.firsts[centre] + (own.firsts[centre] == centre)
         while at < own.ends[centre]:
             if job.negative:
-                cursor = list_samples(model, job, own, word, nodes, cursor if cursor + NOISE_MARGIN < draws else 0)
+                cursor *= cursor + NOISE_MARGIN + job.negative < draws  # Repeated words make more blocks than planned.
+                cursor = list_samples(model, job, own, word, nodes, cursor)
             block += 1
             if job.sg:
                 inputs, at = list_contexts(model, own, centre, at, block)

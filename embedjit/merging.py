@@ -11,13 +11,14 @@ from embedjit.layout import Job, Model, Scratch, copy_row, fetch, is_frozen, row
 from embedjit.simd import LANES, add, fma, keep_rolled, load, spread, store, subtract, total
 
 _AHEAD = 8  # Rows are fetched this many before their use.
+_OVERSHOOT = 1.5  # At 1, rows that have far to go learn too slowly; at 2, those that have arrived swing for ever.
 
 
 @inline
 def merge_row(base: int, copies: np.ndarray, count: int, width: int) -> None:
-    """Adds the copies' changes d to `base`, scaled by min(1, sum |d|^2 / |sum d|^2).
+    """Adds the copies' changes d to `base`, scaled by min(1, _OVERSHOOT * sum |d|^2 / |sum d|^2).
 
-    So unrelated changes add up, and equal ones, which each went the whole way already, average.
+    So unrelated changes add up. Equal ones, which may each have gone the whole way already, nearly average.
     """
     apart = together = spread(0)
     for k in range(0, width, LANES):
@@ -29,7 +30,7 @@ def merge_row(base: int, copies: np.ndarray, count: int, width: int) -> None:
             summed, apart = add(summed, change), fma(change, change, apart)
         together = fma(summed, summed, together)
         store(copies[0], k, summed)
-    scale = spread(total(apart) / total(together) if total(together) > total(apart) else 1)
+    scale = spread(_OVERSHOOT * total(apart) / total(together) if total(together) > _OVERSHOOT * total(apart) else 1)
     for k in range(0, width, LANES):
         keep_rolled()
         store(base, k, fma(load(copies[0], k), scale, load(base, k)))

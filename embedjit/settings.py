@@ -133,7 +133,7 @@ def choose(tokens: int, words: int, given: Mapping[str, Any]) -> Settings:
     chosen: dict[str, Any] = {"sg": 1, "alpha": 0.05}
     if given.get("hs"):
         chosen["negative"] = 0
-    chosen["sample"] = 1e-4
-    chosen["epochs"] = 5
+    chosen["sample"] = float(f"{max(1e-4, 5 / words):.1g}") if words > 100 else 0
+    chosen["epochs"] = min(100, max(5, round(1200 * words / tokens)))
     chosen["min_alpha"] = min(Settings.min_alpha, given.get("alpha", math.inf))
     return Settings(**chosen | dict(given))

@@ -1,7 +1,7 @@
 """Lays out a model, a corpus and workers' scratch for the kernels, and launches them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from embedjit.vocab import Vocab
 from embedjit.weights import row_counts
 from embedjit.windows import Text
 
-CHUNK_WORK = 2**25  # Multiplications in a chunk's scores: a few milliseconds.
+CHUNK_WORK = 2**26  # Multiplications in a chunk's scores: a few milliseconds.
 MAX_CHUNK = 2**14  # tokens
 HOT_ROWS = 128  # in each of the three matrices
 MEASURED_WINDOWS = 2**14  # The loss of an epoch rests on at least about this many windows.
@@ -41,16 +41,15 @@ def model_of(table: np.ndarray, vocab: Vocab, settings: Settings, frozen: np.nda
     return Model(table, width, inputs, inputs + outputs, noise, *tree, np.array(frozen if frozen.any() else [], bool))
 
 
-def job_for(settings: Settings, words: int, tokens: int, longest_sentence: int) -> Job:
-    """The job for an epoch over `tokens` tokens, still without its seed and rates."""
-    left, right = window_sides(settings.window, longest_sentence)
+def job_for(settings: Settings, words: int, corpus: Any, longest_chunk: float = MAX_CHUNK) -> Job:
+    """The job for a corpus, still without its seed and rates."""
+    left, right = window_sides(settings.window, corpus.longest_sentence)
     shrink = settings.shrink_windows and settings.window != SENTENCE
-    contexts = min(longest_sentence, (left + right) // (1 + shrink) + 1)
+    contexts = min(corpus.longest_sentence, (left + right) // (1 + shrink) + 1)
     outputs = max(TILE, settings.hs * math.log2(words + 1) + settings.negative + 1)
     work = (settings.vector_size + 2 * LINE) * (contexts * outputs if settings.sg else contexts + 2 * outputs)
-    # A small corpus is cut finer, so that it too spreads over the workers.
-    chunk = max(1, int(min(MAX_CHUNK, 2 * CHUNK_WORK / work, max(512, tokens / 64))))
-    loss_every = 2 ** min(7, (tokens // (2 * MEASURED_WINDOWS)).bit_length())
+    chunk = max(1, int(min(MAX_CHUNK, CHUNK_WORK / work, longest_chunk)))
+    loss_every = 2 ** min(7, (corpus.token_count // (2 * MEASURED_WINDOWS)).bit_length())
     modes = bool(settings.sg), bool(settings.hs), settings.negative, bool(settings.cbow_mean)
     return Job(*modes, left, right, shrink, False, chunk, loss_every, 0, 0.0, 0.0)
 
@@ -83,7 +82,7 @@ class Team:
         private = 2 + (rows if job.isolated else 2 * len(hot))
         reach = min(job.left + job.right, len(text.ids))
         blocks = -(-reach // kernels.MAX_BLOCK) if job.sg else 1
-        draws = job.chunk * blocks * -(-job.negative // kernels.USES) + kernels.NOISE_MARGIN
+        draws = job.chunk * blocks * -(-job.negative // kernels.USES) + kernels.NOISE_MARGIN + job.negative
         outputs = int(np.diff(model.paths).max(initial=0)) + job.negative + 1 + TILE + LANES
 
         def each(length: int, dtype: type) -> np.ndarray:

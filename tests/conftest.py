@@ -71,7 +71,9 @@ def cli(here):
     """Runs a command, which must succeed; or with `fails`, must end in a message that holds that text."""
 
     def run(line, fails=None, input=None):
-        result = CliRunner().invoke(main, line.split() if isinstance(line, str) else line, input, catch_exceptions=False)
+        result = CliRunner().invoke(
+            main, line.split() if isinstance(line, str) else line, input, catch_exceptions=False
+        )
         assert (result.exit_code != 0) == (fails is not None), result.output
         assert (fails or "") in result.stderr
         return result

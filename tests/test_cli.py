@@ -31,7 +31,9 @@ def test_train_then_query(cli):
 def test_the_launcher_reads_standard_input(here):
     launcher = Path(__file__).parents[1] / "cli.py"
     with open("corpus.txt") as text:
-        subprocess.run([sys.executable, launcher, "train", "-", "-o", "v.txt.gz", "--epochs", "1"], stdin=text, check=True)
+        subprocess.run(
+            [sys.executable, launcher, "train", "-", "-o", "v.txt.gz", "--epochs", "1"], stdin=text, check=True
+        )
     assert len(gensim.models.KeyedVectors.load_word2vec_format("v.txt.gz")) == 40
 
 
@@ -81,11 +83,18 @@ def test_each_counting_step_takes_any_earlier_file(cli):
     cli("pmi c.safetensors -o p.safetensors --cds 1")
     cli("svd p.safetensors -o s.safetensors --dim 8")
     cli("svd s.safetensors -o stepwise.bin --dim 4 --eig 1")
-    np.testing.assert_allclose(KeyedVectors.load("stepwise.bin").vectors, KeyedVectors.load("direct.bin").vectors, atol=1e-5)
+    np.testing.assert_allclose(
+        KeyedVectors.load("stepwise.bin").vectors, KeyedVectors.load("direct.bin").vectors, atol=1e-5
+    )
     assert all(cli(f"similar {name}.safetensors a1").stdout.startswith("a") for name in "ps")
     cosine = embedjit.WordMatrix.load("p.safetensors").similarity("a1", "a2")
     assert f"cosine, {cosine:.4f}" in cli("explain p.safetensors a1 a2").stdout
-    assert [json.loads(cli(f"info {name}.safetensors --json").stdout)["kind"] for name in "ecps"] == ["corpus", "counts", "pmi", "svd"]
+    assert [json.loads(cli(f"info {name}.safetensors --json").stdout)["kind"] for name in "ecps"] == [
+        "corpus",
+        "counts",
+        "pmi",
+        "svd",
+    ]
     cli("pmi c.safetensors -o x.safetensors --window 5", fails="--window cannot apply")
     cli("svd p.safetensors -o x.bin --cds 0.75", fails="--cds cannot apply")
     cli("count e.safetensors -o x.safetensors --lowercase", fails="already encoded")
@@ -143,10 +152,16 @@ def test_phrases_and_drift(cli):
     assert Path("joined.txt").read_text().startswith("x0 bank_of_england y0\n")
     for name, seed in (("a", 1), ("b", 2)):
         sentences = topic_sentences(1500, "abcd", seed=seed)
-        embedjit.Corpus.from_sentences([w if (w, name) != ("a1", "b") else "b1" for w in s] for s in sentences).save_text(name)
+        embedjit.Corpus.from_sentences(
+            [w if (w, name) != ("a1", "b") else "b1" for w in s] for s in sentences
+        ).save_text(name)
     shown = cli("drift a b --dim 8 --epochs 3 --controls 2 -o all.csv").stdout
     rows = list(csv.DictReader(Path("all.csv").read_text().splitlines()))
-    assert shown.splitlines()[1].startswith("b1 ") and (rows[0]["key"], rows[0]["flagged"], len(rows)) == ("b1", "True", 79)
+    assert shown.splitlines()[1].startswith("b1 ") and (rows[0]["key"], rows[0]["flagged"], len(rows)) == (
+        "b1",
+        "True",
+        79,
+    )
 
 
 def test_a_missing_extra_gives_the_install_command(cli, monkeypatch):

@@ -39,7 +39,10 @@ def test_counts_equal_the_local_ones(client, here, topics, shards):
     Path("more.txt").write_text("x y a1 x\n" * 9)
     options = {"weighting": "harmonic", "sample": 1e-3, "workers": shards}
     for source in (["corpus.txt", "more.txt"], topics):
-        local, remote = embedjit.cooccurrences(source, **options), embedjit.cooccurrences(source, client=client, **options)
+        local, remote = (
+            embedjit.cooccurrences(source, **options),
+            embedjit.cooccurrences(source, client=client, **options),
+        )
         assert remote.words == local.words and (remote.matrix != local.matrix).nnz == 0
 
 
@@ -71,4 +74,7 @@ def test_an_unreachable_scheduler_is_a_clear_error(cli, monkeypatch):
     monkeypatch.setattr(cluster, "WAIT_SECONDS", 1)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
-        cli(f"count corpus.txt -o c.safetensors --scheduler 127.0.0.1:{reserved.getsockname()[1]}", fails="No Dask scheduler")
+        cli(
+            f"count corpus.txt -o c.safetensors --scheduler 127.0.0.1:{reserved.getsockname()[1]}",
+            fails="No Dask scheduler",
+        )

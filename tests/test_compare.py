@@ -24,7 +24,9 @@ def test_align_recovers_a_rotation(turned):
     original, rotated = turned
     np.testing.assert_allclose(embedjit.align(rotated, original)[range(200)], original.vectors, atol=1e-4)
     rotated[range(100, 200)] = np.ones((100, 12))
-    np.testing.assert_allclose(embedjit.align(rotated, original, range(20))[range(100)], original.vectors[:100], atol=1e-4)
+    np.testing.assert_allclose(
+        embedjit.align(rotated, original, range(20))[range(100)], original.vectors[:100], atol=1e-4
+    )
     with pytest.raises(EmbedjitError, match="at least as many anchors"):
         embedjit.align(rotated, original, [1, 2])
 

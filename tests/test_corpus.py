@@ -23,7 +23,11 @@ def tokenize(content, **options):
     return list(TextFiles((), **options).encode([content]))
 
 
-@given(st.text(st.sampled_from("ab \n\t\x0b\x1c\x85\xa0\u2003\u3000\u200bé中😀") | st.characters(codec="utf-8"), max_size=200))
+@given(
+    st.text(
+        st.sampled_from("ab \n\t\x0b\x1c\x85\xa0\u2003\u3000\u200bé中😀") | st.characters(codec="utf-8"), max_size=200
+    )
+)
 def test_splitting_equals_str_split(content):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "_BLOCK", 8)
@@ -88,7 +92,9 @@ def test_folders_and_gensims_readers(tmp_path):
 
 def test_tokenizers():
     line = "“Don’t,” said Émile—paying $3.50, 'twice'. हिन्दी"
-    assert tokenize(line, tokenizer="words", lowercase=True) == [["don't", "said", "émile", "paying", "3.50", "twice", "हिन्दी"]]
+    assert tokenize(line, tokenizer="words", lowercase=True) == [
+        ["don't", "said", "émile", "paying", "3.50", "twice", "हिन्दी"]
+    ]
     assert tokenize("我爱 e\u0301你", tokenizer="chars") == [["我", "爱", "é", "你"]]
     assert tokenize("A-b\n\nc", tokenizer=lambda line: line.split("-"), lowercase=True) == [["a", "b"], ["c"]]
     with pytest.raises(EmbedjitError, match="not a list of tokens"):

@@ -74,7 +74,9 @@ def test_counts_do_not_depend_on_workers_or_shards(monkeypatch):
     expected = cooccurrences(ids, min_count=1, weighting="harmonic", sample=1e-3, workers=1).matrix
     monkeypatch.setattr(cooccur, "SHARD", 400_000)
     found = cooccurrences(ids, min_count=1, weighting="harmonic", sample=1e-3, workers=3).matrix
-    assert (found != expected).nnz == 0 and scipy.sparse.csr_array(expected.tocoo()).indices.tolist() == expected.indices.tolist()
+    assert (found != expected).nnz == 0 and scipy.sparse.csr_array(
+        expected.tocoo()
+    ).indices.tolist() == expected.indices.tolist()
 
 
 @given(
@@ -167,7 +169,10 @@ def test_hyperwords_files_worked_on_paper(cli):
     with np.load("pmi.npz") as parts:
         powers = scipy.sparse.csr_array((parts["data"], parts["indices"], parts["indptr"]), shape=parts["shape"])
     np.testing.assert_allclose(powers.toarray(), [[0, 1, 2], [2, 1, 0]], atol=1e-6)
-    assert (Path("pmi.words.vocab").read_text(), Path("pmi.contexts.vocab").read_text()) == ("cat\ndog\n", "bark\nfur\npurr\n")
+    assert (Path("pmi.words.vocab").read_text(), Path("pmi.contexts.vocab").read_text()) == (
+        "cat\ndog\n",
+        "bark\nfur\npurr\n",
+    )
 
     cli("svd pmi --input-format hyperwords --dim 2 --format hyperwords -o svd")
     left, values, right = (np.load(f"svd.{part}.npy") for part in ("ut", "s", "vt"))

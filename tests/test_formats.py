@@ -69,7 +69,9 @@ def test_each_published_file_loads_or_is_refused(data):
                 KeyedVectors.load(path)
         else:
             headless = path.name in ("similarity.nodims", "test_glove.txt")
-            theirs = gensim.models.KeyedVectors.load_word2vec_format(path, binary=path.suffix == ".bin", no_header=headless)
+            theirs = gensim.models.KeyedVectors.load_word2vec_format(
+                path, binary=path.suffix == ".bin", no_header=headless
+            )
             assert (KeyedVectors.load(path).vectors == theirs.vectors).all()
     assert len(KeyedVectors.load(data / "vectors/utf8-incomplete.bin", unicode_errors="replace")) > 1
 

@@ -46,7 +46,9 @@ def reference(weights, sentences, model, noise, rate):
                     outputs += list(words * (1 + (model.negative > 0)) + tree.points[path])
                     signs += list(1 - 2 * tree.codes[path].astype(int))
                 if model.negative:
-                    places = [cursor + 1 + j // kernels.USES + j % kernels.USES * kernels.LAG for j in range(model.negative)]
+                    places = [
+                        cursor + 1 + j // kernels.USES + j % kernels.USES * kernels.LAG for j in range(model.negative)
+                    ]
                     cursor += -(-model.negative // kernels.USES)
                     outputs += [words + centre, *(words + noise[places])]
                     signs += [1, *-(noise[places] != centre).astype(int)]
@@ -54,7 +56,9 @@ def reference(weights, sentences, model, noise, rate):
                 start = weights[block] if model.sg else pool(weights[block], axis=0, keepdims=True)
                 x = start.copy()
                 for tile in range(0, len(outputs), 6):
-                    change, part = block_step(x, weights, outputs[tile : tile + 6], np.array(signs[tile : tile + 6]), rate)
+                    change, part = block_step(
+                        x, weights, outputs[tile : tile + 6], np.array(signs[tile : tile + 6]), rate
+                    )
                     x, loss = x + change, loss + part
                 share = 1 if model.sg or model.cbow_mean else 1 / len(block)
                 np.add.at(weights, block, np.broadcast_to((x - start) * share, (len(block), x.shape[1])))
@@ -81,7 +85,7 @@ def test_update_and_loss_equal_the_reference(case, size, words):
     with model.weights.packed() as table:
         table[:, :size] = random.normal(0, size**-0.25, (len(table), size))
         expected = table[:, :size].astype(float)
-        job = job_for(model.settings, words, corpus.token_count, 30)._replace(chunk=corpus.token_count, loss_every=1)
+        job = job_for(model.settings, words, corpus)._replace(chunk=corpus.token_count, loss_every=1)
         team = Team(text_of(corpus, model.vocab), model_of(table, model.vocab, model.settings, model.frozen), job, 1)
         loss, measured, predictions = team.train(np.zeros(1, np.int64), Stretch(5, 0.01, 0.01))
         noise = (team.scratch.noise[0] - table.ctypes.data) // table.strides[0] - words

@@ -17,7 +17,9 @@ WORDS = ["a", "b", "c", "of", "the", "é" * 40]
     st.sampled_from([frozenset(), frozenset(["of", "the"])]),
 )
 def test_phrases_equal_gensims(sentences, options, connectors):
-    ours, theirs = (kind(sentences[:1], 2, connector_words=connectors, **options) for kind in (Phrases, gensim.models.Phrases))
+    ours, theirs = (
+        kind(sentences[:1], 2, connector_words=connectors, **options) for kind in (Phrases, gensim.models.Phrases)
+    )
     for each in (ours, theirs):
         each.add_vocab(sentences[1:])
     expected = [theirs[sentence] for sentence in sentences]

@@ -86,7 +86,14 @@ def test_a_time_format_settles_ambiguous_dates(tmp_path):
     assert read(tmp_path, content, time_format="%d/%m/%Y", **EVENTS) == [["b", "a"]]
 
 
-@given(st.lists(st.tuples(st.integers(0, 3), st.integers(-(2**63), 2**63 - 1), st.integers(-2, 2) | st.integers(-(2**63), 2**63 - 1)), min_size=1))
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 3), st.integers(-(2**63), 2**63 - 1), st.integers(-2, 2) | st.integers(-(2**63), 2**63 - 1)
+        ),
+        min_size=1,
+    )
+)
 def test_events_equal_pandas_group_by(rows):
     frame = pd.DataFrame(rows, columns=["user", "item", "time"])
     lists = frame.sort_values("time", kind="stable").groupby("user")["item"].agg(list)
@@ -107,7 +114,10 @@ def test_typed_columns(tmp_path, caplog):
 @pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_text_and_list_columns(kind):
     table = kind({"body": ["Good,\nvery good", None, "Bad"], "basket": [[3, 1], None, [1]]})
-    assert list(Corpus.from_table(table, text="body", tokenizer="words", lowercase=True)) == [["good", "very", "good"], ["bad"]]
+    assert list(Corpus.from_table(table, text="body", tokenizer="words", lowercase=True)) == [
+        ["good", "very", "good"],
+        ["bad"],
+    ]
     assert list(Corpus.from_table(table, item="basket")) == [[3, 1], [1]]
     with pytest.raises(EmbedjitError, match="columns 'body', 'basket'"):
         Corpus.from_table(table)

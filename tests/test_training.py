@@ -39,7 +39,12 @@ def test_callbacks_see_the_vectors_and_can_stop(topics):
             events.append("end")
 
     model = Word2Vec(topics, **SMALL, callbacks=[Watch()])
-    assert events == ["begin", ("a", pytest.approx(30_000 * model.losses[0])), ("a", pytest.approx(30_000 * sum(model.losses))), "end"]
+    assert events == [
+        "begin",
+        ("a", pytest.approx(30_000 * model.losses[0])),
+        ("a", pytest.approx(30_000 * sum(model.losses))),
+        "end",
+    ]
 
 
 def test_an_exception_in_a_callback_leaves_a_usable_model(topics):
@@ -130,7 +135,12 @@ embedjit.Word2Vec(ids, sg=1, epochs=10**6, window=20, callbacks=[Ready()], check
 @posix
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_a_checkpoint_and_ends_the_run(number, tmp_path):
-    command = [sys.executable, "-c", "import signal; signal.signal(2, signal.default_int_handler)" + ENDLESS, tmp_path / "c"]
+    command = [
+        sys.executable,
+        "-c",
+        "import signal; signal.signal(2, signal.default_int_handler)" + ENDLESS,
+        tmp_path / "c",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
             assert process.stdout.readline() == b"ready\n"

@@ -42,7 +42,7 @@ def assert_queries_agree(ours, theirs):
         if isinstance(expected, list):
             assert [key for key, _ in found] == [key for key, _ in expected]
             found, expected = dict(found), dict(expected)
-        assert found == pytest.approx(expected, abs=1e-5, rel=1e-4)
+        assert found == (expected if isinstance(expected, str | tuple) else pytest.approx(expected, abs=1e-5, rel=1e-4))
 
 
 @pytest.fixture(scope="module")
@@ -63,12 +63,16 @@ def test_queries_on_published_files_agree_with_gensim(data, name):
     ours, theirs = KeyedVectors.load(path), gensim.models.KeyedVectors.load_word2vec_format(path, binary=".bin" in name)
     assert_queries_agree(ours, theirs)
     if len(ours) > 1000:
-        assert_evaluators_agree(ours, theirs, data / "eval/similarity/wordsim353.tsv", data / "eval/analogy/questions-words.txt")
+        assert_evaluators_agree(
+            ours, theirs, data / "eval/similarity/wordsim353.tsv", data / "eval/analogy/questions-words.txt"
+        )
 
 
 def assert_evaluators_agree(ours, theirs, pairs, analogies, **policy):
     found, expected = (each.evaluate_word_pairs(pairs, **policy) for each in (ours, theirs))
-    assert [found[0][0], found[1][0], found[2]] == pytest.approx([expected[0][0], expected[1][0], expected[2]], abs=1e-4)
+    assert [found[0][0], found[1][0], found[2]] == pytest.approx(
+        [expected[0][0], expected[1][0], expected[2]], abs=1e-4
+    )
     assert ours.evaluate_word_analogies(analogies, **policy) == theirs.evaluate_word_analogies(analogies, **policy)
 
 
@@ -79,7 +83,9 @@ def sets(tmp_path, vectors):
     for row in words[::2]:
         row[3] = vectors.most_similar(row[1:3], row[:1])[0][0] if all(w in vectors for w in row) else row[3]
     (tmp_path / "pairs.txt").write_text("".join(f"{a}\t{b}\t{random.random():.2f}\n" for a, b, *_ in words))
-    (tmp_path / "analogies.txt").write_text("".join(": part\n" * (n % 100 == 0) + " ".join(row) + "\n" for n, row in enumerate(words)))
+    (tmp_path / "analogies.txt").write_text(
+        "".join(": part\n" * (n % 100 == 0) + " ".join(row) + "\n" for n, row in enumerate(words))
+    )
     return tmp_path / "pairs.txt", tmp_path / "analogies.txt"
 
 
@@ -88,6 +94,7 @@ def test_evaluators_agree_with_gensim(vectors, sets, policy):
     assert_evaluators_agree(vectors, vectors.to_gensim(), *sets, **policy)
 
 
+@pytest.mark.filterwarnings("ignore:.*init_sims")
 def test_3cosmul_agrees_with_single_queries(vectors, sets):
     rows = [line.split() for line in sets[1].read_text().splitlines() if all(word in vectors for word in line.split())]
     right = [vectors.to_gensim().most_similar_cosmul([b, c], [a])[0][0] == d for a, b, c, d in rows]

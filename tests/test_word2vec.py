@@ -37,7 +37,14 @@ def test_a_wrong_keyword_names_the_right_one(old, new):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"vector_size": 10**6}, {"window": 10**9}, {"workers": 10**5}, {"negative": -1}, {"alpha": float("nan")}, {"sg": 2}],
+    [
+        {"vector_size": 10**6},
+        {"window": 10**9},
+        {"workers": 10**5},
+        {"negative": -1},
+        {"alpha": float("nan")},
+        {"sg": 2},
+    ],
 )
 def test_a_setting_past_its_limit_is_refused(setting):
     with pytest.raises(EmbedjitError, match=next(iter(setting))):

@@ -33,7 +33,8 @@ def encode_text(pieces: Iterable[str], tokenizer: Tokenizer, lowercase: bool) ->
     """Tokenizes text that comes in pieces of any size. A newline ends a sentence."""
     if callable(tokenizer):
         lines = (tokenizer(composed(line)) for line in split_lines(pieces) if line.strip())
-        return encode_sentences((map(str.lower, tokens) for tokens in lines) if lowercase else lines)
+        corpus = encode_sentences(lines)
+        return _lowered(corpus) if lowercase else corpus
     one_of("tokenizer", tokenizer, TOKENIZERS)
     roles, builder = roles_for(tokenizer), Builder()
     lanes = [_Lane(roles) for _ in range(min(usable_cores(), _MOST_THREADS))]
@@ -64,6 +65,12 @@ def encode_text(pieces: Iterable[str], tokenizer: Tokenizer, lowercase: bool) ->
     if tokenizer != "chars":
         _warn_if_unsegmented(encoded)
     return encoded
+
+
+def _lowered(corpus: Encoded) -> Encoded:
+    builder = Builder(keep_empty=True)
+    builder.add(builder.ids_of(str(word).lower() for word in corpus.words)[corpus.ids], corpus.offsets[1:])
+    return builder.finish()
 
 
 class _Lane:
