@@ -1,5 +1,6 @@
 """Wall time and memory, beside the peers."""
 
+import functools
 import os
 import shutil
 import statistics
@@ -116,7 +117,7 @@ def vectors():
         for action, method in (("Save", "save_word2vec_format"), ("Load", "load_word2vec_format")):
             race(
                 f"{action} {name}",
-                *(lambda call=getattr(side, method), p=path, b=binary: call(p, binary=b) for side in (ours, theirs)),
+                *(functools.partial(getattr(side, method), path, binary=binary) for side in (ours, theirs)),
                 bar,
             )
     analogies, pairs = (

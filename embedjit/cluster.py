@@ -45,7 +45,7 @@ def connect(address: str) -> distributed.Client:
         return distributed.Client(address, timeout=WAIT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise EmbedjitError(
-            f"No Dask scheduler answered at {address} ({error}). Start one with `dask scheduler`, and check the address."
+            f"No Dask scheduler answered at {address} ({error}). Check the address, or start one: dask scheduler"
         ) from None
 
 
@@ -76,7 +76,7 @@ class Shards:
         if isinstance(source, TextFiles):
             paths = [source.paths] if isinstance(source.paths, str | os.PathLike) else list(source.paths)
             if not any(str(path) == "-" or store.is_stored(path) for path in paths):
-                source = dataclasses.replace(source, paths=list(map(os.path.abspath, paths)))
+                source = dataclasses.replace(source, paths=[os.path.abspath(path) for path in paths])
                 (files,) = self.gather([self.submit(0, source.files)])
                 lengths = self.gather([self.submit(n, _length, source, file) for n, file in enumerate(files)])
                 return [self.submit(shard, _read_shard, source, files, lengths, shard, count) for shard in range(count)]

@@ -105,7 +105,7 @@ def compare_corpora(
     log.info("Training %d models: %s.", 2 * controls + 2, chosen)
 
     def train_pair(split: np.ndarray) -> tuple[KeyedVectors, KeyedVectors]:
-        keywords = [dataclasses.asdict(chosen) | {"seed": int(seed)} for seed in random.integers(2**32, size=2)]
+        keywords = [dataclasses.asdict(dataclasses.replace(chosen, seed=n)) for n in random.integers(2**32, size=2)]
         first, second = (Word2Vec(pooled.select(half), **each).wv for half, each in zip((split, ~split), keywords))
         return first, align(second, first)
 

@@ -1,7 +1,7 @@
 """Counts word-context pairs straight into CSR, with no table of pairs.
 
 The kept words are laid out in a line, a shard at a time. Each word's places in it are indexed, so that one thread can
-add up that word's whole row in a dense array. Weights are whole numbers of a small unit, so sums are exact in any order.
+add up that word's whole row in a dense array. Weights are whole numbers of a small unit, so all sums are exact.
 """
 
 import math
@@ -16,7 +16,7 @@ from embedjit import progress
 from embedjit.corpus import Corpus
 from embedjit.draws import Bits, derive_seed, skip
 from embedjit.errors import EmbedjitError, one_of
-from embedjit.jit import inline, kernel
+from embedjit.jit import Int, inline, kernel
 from embedjit.limits import require_memory
 from embedjit.matrix import Counts, csr_from
 from embedjit.reading import read_corpus
@@ -120,7 +120,7 @@ def count_pairs(corpus: Corpus, tokens_before: int, vocab: Vocab, plan: Plan, wo
 
 
 def _lines(text: Text, plan: Plan) -> Iterator[tuple[np.ndarray, int, int, tuple[int, int]]]:
-    """Shards: a line, whose places from `first` to `end` have their whole windows in it, and the tokens that it adds."""
+    """Each shard's line, in which the places from `first` to `end` have whole windows, and the tokens that it adds."""
     line = np.full(min(SHARD, len(text.ids) + len(text.offsets)) + plan.left + plan.right + 4, _END, np.int32)
     position, first, size = 0, 1, 1
     while position < len(text.ids):
@@ -146,8 +146,9 @@ def _count_line(
         room = int(np.minimum(np.diff(starts[rows[0] : rows[1] + 1]) * reach, columns).sum())
         indices, values = np.empty(room, np.int32), np.empty(room)
         width = columns + plan.columns_per_word
-        dense = np.zeros(width), np.empty(width + 1, np.int32), *(np.zeros(width // n + 1, Bits) for n in (64, 4096))
-        found = _count_rows(line, starts, places, *rows, plan, *dense, indices, values, row_ends[1:])
+        row, seen = np.zeros(width), np.empty(width + 1, np.int32)
+        bits, groups = np.zeros(width // 64 + 1, Bits), np.zeros(width // 64**2 + 1, Bits)
+        found = _count_rows(line, starts, places, *rows, plan, row, seen, bits, groups, indices, values, row_ends[1:])
         return indices[:found], values[:found]
 
     tasks, parts, cells = balanced_ranges((starts - starts[0]) * reach, max(_TASK, 4 * columns)), [], 0
@@ -225,7 +226,7 @@ def _count_rows(
     """Writes the rows of the words from `first` to `end`, one after the other. Returns the number of cells."""
     found = 0
     for word in range(first, end):
-        used, before = np.int64(0), found
+        used, before = Int(0), found
         for at in range(starts[word], starts[word + 1]):
             soon = address_of(line) + 4 * places[np.uint64(min(at + 16, len(places) - 1))]
             prefetch(soon - 4 * plan.left)
@@ -238,11 +239,11 @@ def _count_rows(
             groups[np.uint32(column >> 12)] |= Bits(1) << Bits(column >> 6 & 63)
         for group in range(len(groups)):
             while groups[group]:
-                block = 64 * group + np.int64(trailing_zeros(groups[group]))
+                block = 64 * group + Int(trailing_zeros(groups[group]))
                 groups[group] &= groups[group] - Bits(1)
                 left, bits[block] = bits[block], 0
                 while left:
-                    column = 64 * block + np.int64(trailing_zeros(left))
+                    column = 64 * block + Int(trailing_zeros(left))
                     left &= left - Bits(1)
                     if column < plan.words * plan.columns_per_word:
                         indices[np.uint64(found)], values[np.uint64(found)] = column, row[np.uint64(column)]

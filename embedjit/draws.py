@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from embedjit.jit import inline
+from embedjit.jit import Int, inline
 
 Bits = np.uint64
 
@@ -19,15 +19,15 @@ def draw(seed: int, position: int) -> np.uint64:
 
 
 @inline
-def below(bits: np.uint64, limit: int) -> np.int64:
+def below(bits: np.uint64, limit: int) -> int:
     """A number in range(limit), from the high half of `bits`."""
-    return np.int64(((bits >> Bits(32)) * Bits(limit)) >> Bits(32))
+    return Int(((bits >> Bits(32)) * Bits(limit)) >> Bits(32))
 
 
 @inline
-def passes(bits: np.uint64, threshold: int) -> np.bool_:
+def passes(bits: np.uint64, threshold: int) -> bool:
     """True with probability threshold / (2^32 - 1), from the low half of `bits`: never at 0, always at the top."""
-    return (((bits & Bits(0xFFFFFFFF)) * Bits(0xFFFFFFFF)) >> Bits(32)) < Bits(threshold)
+    return Int(((bits & Bits(0xFFFFFFFF)) * Bits(0xFFFFFFFF)) >> Bits(32)) < threshold
 
 
 def skip(seed: int, positions: int) -> int:

@@ -65,5 +65,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f'This needs {module}, which did not import ({error}). In the embedjit folder, run: pip install ".[{extra}]"'
+            f'This needs {module} ({error}). In the embedjit folder, run: pip install ".[{extra}]"'
         ) from error

@@ -94,7 +94,7 @@ def _records(path: PathLike, delimiter: str | None, encoding: str) -> Iterator[t
         delimiter = next(marks, " ")
     for number, line in lines:
         # Quotes are a spreadsheet's only where they wrap a whole cell; a lone one is a word.
-        quoting = csv.QUOTE_NONE if line.count('"') % 2 else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_NONE if line.count('"') % 2 else csv.QUOTE_MINIMAL
         cells = line.split() if delimiter == " " else next(csv.reader([line], delimiter=delimiter, quoting=quoting), [])
         fields = [cell.strip() for cell in cells]
         while fields and not fields[-1]:

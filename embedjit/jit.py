@@ -14,6 +14,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)
 
+# A cast inside kernels. It also stops Numba from compiling a callee a second time for a literal such as 0.
+Int: Callable[[Any], int] = numba.int64
+
 # Plain fastmath=True would also assume that no NaN exists, and so hide a diverged run.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}, "no_cfunc_wrapper": True}
 

@@ -8,7 +8,7 @@ import numpy as np
 from numba import prange
 
 from embedjit.draws import draw
-from embedjit.jit import inline, kernel, parallel_kernel, subroutine
+from embedjit.jit import Int, inline, kernel, parallel_kernel, subroutine
 from embedjit.layout import Job, Model, Scratch, copy_row, fetch, is_frozen, locate, row_at, scratch_of
 from embedjit.merging import claim_rows, exchange_hot_rows
 from embedjit.simd import (
@@ -42,7 +42,7 @@ def hogwild(
     text: Text, model: Model, job: Job, team: Scratch, starts: np.ndarray, tickets: np.ndarray, tallies: np.ndarray
 ) -> None:
     for worker in prange(len(team.held)):
-        work(text, model, job, team, starts, tickets, tallies, np.int64(worker))
+        work(text, model, job, team, starts, tickets, tallies, Int(worker))
 
 
 @kernel
@@ -60,10 +60,10 @@ def work(
 
     Each chunk's tally gets its measured loss, the predictions measured, and all its predictions.
     """
-    own, trained = scratch_of(team, worker), np.bool_(False)
+    own, trained = scratch_of(team, worker), Int(0)
     while True:
         if not job.isolated:
-            exchange_hot_rows(model, own, trained)
+            exchange_hot_rows(model, own, trained > 0)
         ticket = take_ticket(tickets)
         if ticket >= len(starts):
             return
@@ -82,9 +82,9 @@ def work(
         for at in range(draws):
             own.noise[at] = locate(model, own, model.first_output + own.noise[at])
         tallies[ticket, 0], tallies[ticket, 1], tallies[ticket, 2] = train_windows(
-            model, job, own, first, end, size, draws, job.rate + job.slope * ticket, np.int64(draw(job.seed + 2, start))
+            model, job, own, first, end, size, draws, job.rate + job.slope * ticket, Int(draw(job.seed + 2, start))
         )
-        trained = np.bool_(True)
+        trained += 1
 
 
 @subroutine
@@ -92,13 +92,13 @@ def train_windows(
     model: Model, job: Job, own: Scratch, first: int, end: int, size: int, draws: int, rate: float, luck: int
 ) -> tuple[float, int, int]:
     """One pass over a planned chunk. `luck` picks the windows whose loss is measured."""
-    slope, cursor, block = job.slope / (end - first), np.int64(0), own.seen[SEEN]
+    slope, cursor, block = job.slope / (end - first), Int(0), own.seen[SEEN]
     loss, measured, predictions = 0.0, 0, 0
     for centre in range(first, end):
         fetch_ahead(model, job, own, centre, size - 1)
         rate += slope
         word, measuring = own.words[centre], (centre + luck) & (job.loss_every - 1) == 0
-        nodes = list_path(model, own, word) if job.hs else np.int64(0)
+        nodes = list_path(model, own, word) if job.hs else Int(0)
         at = own.firsts[centre] + (own.firsts[centre] == centre)
         while at < own.ends[centre]:
             if job.negative:
@@ -173,7 +173,7 @@ def list_samples(model: Model, job: Job, own: Scratch, word: int, listed: int, c
 @inline
 def list_contexts(model: Model, own: Scratch, centre: int, at: int, block: int) -> tuple[int, int]:
     """Skip-gram: lists context words from `at` as inputs, up to a repeat. Returns their number and where it stopped."""
-    count, end = np.int64(0), own.ends[centre]
+    count, end = Int(0), own.ends[centre]
     while at < end and count < MAX_BLOCK:
         word = own.words[np.uint64(at)]
         if own.seen[np.uint64(word & (SEEN - 1))] == block:
@@ -207,7 +207,7 @@ def pool_contexts(model: Model, job: Job, own: Scratch, centre: int) -> tuple[in
             low, high = add(low, load(own.inputs[i + 1], k)), add(high, load(own.inputs[i + 1], k + LANES))
         store(pooled, k, multiply(low, scale))
         store(pooled, k + LANES, multiply(high, scale))
-    return np.int64(1), own.ends[centre]
+    return Int(1), own.ends[centre]
 
 
 @inline

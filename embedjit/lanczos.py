@@ -67,7 +67,7 @@ class Lanczos:
             if self._size + width > room:
                 self._restart(values, mixes, count + (room - count) // 3)
                 restarts += 1
-            next_check = self._size + 2 * (count - settled)  # No vector settles in fewer steps than that.
+            next_check = self._size + max(2 * (count - settled), self._size // 16)  # A check costs several steps.
         raise EmbedjitError(f"The SVD did not settle on {count} dimensions. Try another size.")
 
     def _each_strip(self, work: Callable[[np.ndarray, slice], Any]) -> list[Any]:
@@ -93,7 +93,7 @@ class Lanczos:
 
     def _remove_overlap(self, block: np.ndarray, start: int) -> np.ndarray:
         used = slice(start, self._size)
-        overlap = sum(self._each_strip(lambda basis, rows: basis[used] @ block[rows]))
+        overlap = np.sum(self._each_strip(lambda basis, rows: basis[used] @ block[rows]), axis=0)
         self._each_strip(lambda basis, rows: np.subtract(block[rows], basis[used].T @ overlap, out=block[rows]))
         return overlap
 

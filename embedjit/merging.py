@@ -6,7 +6,7 @@ An isolated worker, a replica, holds a copy of every row that it touches.
 
 import numpy as np
 
-from embedjit.jit import inline, kernel, subroutine
+from embedjit.jit import Int, inline, kernel, subroutine
 from embedjit.layout import Job, Model, Scratch, copy_row, fetch, is_frozen, row_at
 from embedjit.simd import LANES, add, fma, keep_rolled, load, spread, store, subtract, total
 
@@ -47,7 +47,7 @@ def exchange_hot_rows(model: Model, own: Scratch, trained: bool) -> None:
         if trained:
             copy_row(shared, theirs, model.width)
             own.inputs[0], own.inputs[1] = mine, theirs
-            merge_row(base, own.inputs, np.int64(2), model.width)
+            merge_row(base, own.inputs, Int(2), model.width)
             copy_row(base, shared, model.width)
         else:
             copy_row(shared, base, model.width)

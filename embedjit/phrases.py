@@ -118,7 +118,8 @@ class Phrases:
         if self._numbers is not None and self._scored[0] != state:
             rare = 0 if callable(self.scoring) else self.min_count - 1
             phrases = np.flatnonzero((self._counts > rare) & (self._parts[0] > 0))
-            scores = self._score(*self._counts[self._parts[:, phrases] - 1].astype(float), self._counts[phrases])
+            first, last = self._counts[self._parts[:, phrases] - 1].astype(float)
+            scores = self._score(first, last, self._counts[phrases])
             passing = zip(phrases[scores > self.threshold].tolist(), scores[scores > self.threshold].tolist())
             spelled = ((self._numbers.spelling(n).decode("utf-8", "surrogatepass"), score) for n, score in passing)
             self._scored = state, {text.removesuffix(self.delimiter): score for text, score in spelled}

@@ -10,7 +10,7 @@ from embedjit.formats import store
 from embedjit.formats.files import PathLike
 from embedjit.keys import Key
 from embedjit.reading import read_corpus
-from embedjit.settings import Settings, choose, refuse_unknown
+from embedjit.settings import Settings, choose, lenient, refuse_unknown
 from embedjit.vectors import KeyedVectors
 from embedjit.vocab import TrimRule, Vocab
 from embedjit.word2vec import RUN_OPTIONS, Word2Vec
@@ -71,12 +71,12 @@ def plan(
 ) -> tuple[Settings, Vocab]:
     """The settings that `train` would use, and the vocabulary that it would keep."""
     if isinstance(start, Word2Vec):
-        settings = dataclasses.replace(start.settings, **{"workers": None} | given)
+        settings = dataclasses.replace(dataclasses.replace(start.settings, workers=-1), **given)
         return settings, start.vocab.updated(
             corpus.words, corpus.counts, False, trim_rule=trim_rule, **settings.trimming
         )
     given = given if start is None else {"vector_size": start.vector_size} | given
-    vocab = Vocab.select(corpus.words, corpus.counts, trim_rule=trim_rule, **Settings(**{"hs": 1} | given).vocabulary)
+    vocab = Vocab.select(corpus.words, corpus.counts, trim_rule=trim_rule, **lenient(given).vocabulary)
     return choose(int(vocab.counts.sum()), len(vocab), given), vocab
 
 

@@ -23,7 +23,7 @@ def pmi_matrix(
 ) -> WordMatrix:
     """PMI less ln(`neg`) for each stored count; with `positive`, only the cells above 0.
 
-    `counts` come from `cooccurrences`, or are any SciPy sparse matrix, whose labels are then its row and column numbers.
+    `counts` come from `cooccurrences`, or are any SciPy sparse matrix, labelled by its row and column numbers.
     """
     cds, neg = real_number("cds", cds, 0, 10), real_number("neg", neg, 1e-9)
     if scipy.sparse.issparse(counts):

@@ -92,6 +92,12 @@ class Settings:
 NAMES = tuple(field.name for field in dataclasses.fields(Settings))
 
 
+def lenient(given: Mapping[str, Any]) -> Settings:
+    """Checks each given value, before the others are chosen."""
+    keywords: dict[str, Any] = {"hs": 1, **given}
+    return Settings(**keywords)
+
+
 def refuse_unknown(keywords: Iterable[str]) -> None:
     for name in keywords:
         if name not in NAMES:
@@ -130,10 +136,13 @@ def window_sides(window: Window, longest_sentence: int) -> tuple[int, int]:
 
 def choose(tokens: int, words: int, given: Mapping[str, Any]) -> Settings:
     """Settings for a corpus that keeps `tokens` tokens of `words` words. docs/training.md has the measurements."""
-    chosen: dict[str, Any] = {"sg": 1, "alpha": 0.05}
-    if given.get("hs"):
-        chosen["negative"] = 0
-    chosen["sample"] = float(f"{max(1e-4, 5 / words):.1g}") if words > 100 else 0
-    chosen["epochs"] = min(100, max(5, round(1200 * words / tokens)))
-    chosen["min_alpha"] = min(Settings.min_alpha, given.get("alpha", math.inf))
+    hs = given.get("hs")
+    chosen: dict[str, Any] = {
+        "sg": 1,
+        "negative": 0 if hs else Settings.negative,
+        "alpha": 0.025 if hs else 0.05,
+        "min_alpha": min(Settings.min_alpha, given.get("alpha", math.inf)),
+        "sample": float(f"{max(1e-4, 2 / words):.1g}") if words > 100 else 0,
+        "epochs": min(100, max(5, round((600 if hs else 1200) * words / max(1, tokens)))),
+    }
     return Settings(**chosen | dict(given))

@@ -251,7 +251,7 @@ class Space(abc.ABC):
         case_insensitive: bool = True,
         dummy4unknown: bool = False,
     ) -> tuple[Any, Any, float]:
-        """SciPy's Pearson and Spearman results on a similarity set, and the percentage of pairs with an unknown word."""
+        """SciPy's Pearson and Spearman results on a similarity set, and the percentage of unknown pairs."""
         from scipy import stats
 
         questions = evaluation.read_pairs(pairs, delimiter, encoding)

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse
 
-from embedjit.jit import kernel
+from embedjit.jit import Int, kernel
 from embedjit.simd import (
     LANES,
     LINE,
@@ -25,7 +25,7 @@ class Multiplier:
 
     def __init__(self, matrix: scipy.sparse.csr_array, workers: int, limit: int | None = None) -> None:
         indptr = matrix.indptr[: None if limit is None else limit + 1]
-        self._cells = indptr, matrix.indices, np.require(matrix.data, np.float32, "CW")
+        self._cells = indptr, matrix.indices, np.require(matrix.data, np.float32, ["C", "W"])
         self.rows, self.columns = len(indptr) - 1, matrix.shape[1]
         self._tasks = balanced_ranges(indptr, max(2**17, int(indptr[-1]) // (4 * workers) + 1))
         self._workers = max(1, min(workers, len(self._tasks)))
@@ -58,17 +58,17 @@ def _multiply(
 ) -> None:
     source, weights = address_of(panel), address_of(values)
     for row in range(first, end):
-        start, stop = np.int64(indptr[row]), np.int64(indptr[row + 1])
+        start, stop = Int(indptr[row]), Int(indptr[row + 1])
         low = high = other_low = other_high = spread(0)
         for cell in range(start, stop - 1, 2):  # Two sums at a time, so that neither waits for itself.
             keep_rolled()
-            weight, at = load_spread(weights, cell), LINE * np.int64(indices[np.uint64(cell)])
+            weight, at = load_spread(weights, cell), LINE * Int(indices[np.uint64(cell)])
             low, high = fma(weight, load(source, at), low), fma(weight, load(source, at + LANES), high)
-            weight, at = load_spread(weights, cell + 1), LINE * np.int64(indices[np.uint64(cell + 1)])
+            weight, at = load_spread(weights, cell + 1), LINE * Int(indices[np.uint64(cell + 1)])
             other_low = fma(weight, load(source, at), other_low)
             other_high = fma(weight, load(source, at + LANES), other_high)
         if (stop - start) % 2:
-            weight, at = load_spread(weights, stop - 1), LINE * np.int64(indices[stop - 1])
+            weight, at = load_spread(weights, stop - 1), LINE * Int(indices[stop - 1])
             low, high = fma(weight, load(source, at), low), fma(weight, load(source, at + LANES), high)
         store(address_of(out), LINE * row, add(low, other_low))
         store(address_of(out), LINE * row + LANES, add(high, other_high))

@@ -117,7 +117,8 @@ class Team:
             kernels.hogwild(*shares[0])
         else:
             threads = min(self.workers, usable_cores())
-            in_threads(lambda worker: kernels.work(*shares[worker % len(shares)], worker), range(self.workers), threads)
+            calls: list[Any] = [(*shares[worker % len(shares)], worker) for worker in range(self.workers)]
+            in_threads(lambda call: kernels.work(*call), calls, threads)
         return np.concatenate([share[-1] for share in shares]).sum(axis=0)
 
     def _arguments(self, starts: np.ndarray, stretch: Stretch) -> tuple:

@@ -6,7 +6,7 @@ import numpy as np
 
 from embedjit.corpus import Corpus
 from embedjit.draws import below, draw, passes
-from embedjit.jit import inline, subroutine
+from embedjit.jit import Int, inline, subroutine
 from embedjit.vocab import Vocab
 
 
@@ -25,20 +25,20 @@ def text_of(corpus: Corpus, vocab: Vocab) -> Text:
 
 
 @inline
-def is_kept(text: Text, seed: int, position: int) -> np.bool_:
+def is_kept(text: Text, seed: int, position: int) -> bool:
     return passes(draw(seed, position), text.keep[np.uint32(text.ids[position])])
 
 
 @inline
 def sentence_at(offsets: np.ndarray, position: int) -> int:
-    low, high = np.int64(0), len(offsets) - 1
+    low, high = Int(0), len(offsets) - 1
     while high - low > 1:
         middle = (low + high) // 2
         if offsets[middle] <= position:
             low = middle
         else:
-            high = middle  # type: ignore[assignment]
-    return low  # type: ignore[return-value]
+            high = middle
+    return low
 
 
 @subroutine
@@ -89,5 +89,5 @@ def draw_noise(table: np.ndarray, seed: int, position: int) -> int:
     """A word from the noise distribution, through its alias table of (threshold, other word) rows."""
     bits = draw(seed, position)
     word = below(bits, len(table))
-    other = np.int64(table[word, 1])
+    other = Int(table[word, 1])
     return other + (word - other) * passes(bits, table[word, 0])

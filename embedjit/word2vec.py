@@ -203,7 +203,7 @@ class Word2Vec:
         `options`: `callbacks`; a `validation` corpus, and the `patience` in epochs for stopping on its loss; a
         `checkpoint` file, saved every `checkpoint_seconds` and `checkpoint_epochs`; a Dask `client`.
         """
-        changes = {"epochs": epochs, "alpha": start_alpha, "min_alpha": end_alpha}
+        changes: dict[str, Any] = {"epochs": epochs, "alpha": start_alpha, "min_alpha": end_alpha}
         plan = dataclasses.replace(
             self.settings, **{name: value for name, value in changes.items() if value is not None}
         )

@@ -1,5 +1,6 @@
 """Against a real scheduler and worker processes, on loopback."""
 
+import itertools
 import logging
 import os
 import signal
@@ -30,7 +31,7 @@ def test_shards_take_each_line_once(text, piece, count):
     text += "\n"
     pieces = [text[at : at + piece] for at in range(0, len(text), piece)]
     edges = [len(text) * n // count for n in range(count + 1)]
-    shards = ["".join(cluster._lines_within(iter(pieces), a, b)) for a, b in zip(edges, edges[1:]) if b > 0]
+    shards = ["".join(cluster._lines_within(iter(pieces), a, b)) for a, b in itertools.pairwise(edges) if b > 0]
     assert "".join(shards) == text and all(shard.endswith("\n") for shard in shards if shard)
 
 

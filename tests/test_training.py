@@ -128,7 +128,7 @@ import sys, numpy, embedjit
 ids = numpy.random.default_rng(0).integers(20_000, size=(2000, 100))
 class Ready:
     def on_train_begin(self, model): print("ready", flush=True)
-embedjit.Word2Vec(ids, sg=1, epochs=10**6, window=20, callbacks=[Ready()], checkpoint=sys.argv[1], checkpoint_epochs=999)
+embedjit.train(ids, epochs=10**6, window=20, callbacks=[Ready()], checkpoint=sys.argv[1], checkpoint_epochs=999)
 """
 
 

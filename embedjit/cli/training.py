@@ -60,12 +60,12 @@ def train(
     from embedjit import planning
     from embedjit.corpus.demo import QUERIES, demo_corpus
     from embedjit.reading import read_corpus
-    from embedjit.settings import NAMES, Settings
+    from embedjit.settings import NAMES, lenient
     from embedjit.vectors import check_keys
 
     started, settings = time.monotonic(), take(given, NAMES)
-    Settings(**{"hs": 1} | settings)  # A bad value should not wait for the corpus to be read.
-    start = None if given.get("resume") else planning.open_start(given.get("start_from"))
+    lenient(settings)  # A bad value should not wait for the corpus to be read.
+    start = given["start_from"] = None if given.get("resume") else planning.open_start(given.get("start_from"))
     if "validation" in given:
         given["validation"] = files.open_corpus([given["validation"]], dict(given))
     if demo:
@@ -80,7 +80,7 @@ def train(
     if "freeze" in given:
         given["freeze"] = given["freeze"] == "all" or _read_keys(given["freeze"], corpus, start)
 
-    model = planning.train(corpus, **settings, **given | {"start_from": start})
+    model = planning.train(corpus, **settings, **given)
     log.info("Done in %.1f s; the last epoch's loss is %.4f.", time.monotonic() - started, model.losses[-1])
     if output:
         files.save(model, output, str(format))

@@ -5,7 +5,7 @@ import secrets
 import numpy as np
 
 from embedjit.draws import Bits, draw
-from embedjit.jit import inline, kernel
+from embedjit.jit import Int, inline, kernel
 from embedjit.simd import address_of, load_bits, prefetch
 
 PADDING = 8  # Tokens are read eight bytes at a time, so this many spare bytes must follow the text.
@@ -60,13 +60,13 @@ def _fingerprint(address: int, length: int, salt: int) -> np.uint64:
     """The token itself if it has at most eight bytes, so that most need no second comparison; else a hash."""
     bits = _bytes_at(address, length)
     for k in range(8, length, 8):
-        bits = draw(salt, np.int64(bits)) ^ _bytes_at(address + k, length - k)  # type: ignore[arg-type]
+        bits = draw(salt, Int(bits)) ^ _bytes_at(address + k, length - k)
     return bits
 
 
 @inline
 def _home(slots: np.ndarray, fingerprint: np.uint64, salt: int) -> np.uint64:
-    return draw(salt, np.int64(fingerprint)) & Bits(len(slots) - 2)  # type: ignore[arg-type]
+    return draw(salt, Int(fingerprint)) & Bits(len(slots) - 2)
 
 
 @inline
@@ -103,18 +103,18 @@ def _number(
         for i in range(batch):
             at = Bits(done + i)
             fingerprints[i] = _fingerprint(address_of(text) + starts[at], ends[at] - starts[at], salt)
-            prefetch(address_of(slots) + 8 * np.int64(_home(slots, fingerprints[i], salt)))
+            prefetch(address_of(slots) + 8 * Int(_home(slots, fingerprints[i], salt)))
         for i in range(batch):
             at = Bits(done + i)
-            token, length = address_of(text) + starts[at], np.int64(ends[at] - starts[at])
+            token, length = address_of(text) + starts[at], Int(ends[at] - starts[at])
             slot = _home(slots, fingerprints[i], salt)
-            entry = np.int64(slots[slot + Bits(1)])
+            entry = Int(slots[slot + Bits(1)])
             while entry:
                 matches = slots[slot] == fingerprints[i] and entry >> 32 == length
-                if matches and (length <= 8 or _same(token, address_of(spellings) + offsets[np.uint32(entry)], length)):  # type: ignore[arg-type]
+                if matches and (length <= 8 or _same(token, address_of(spellings) + offsets[np.uint32(entry)], length)):
                     break
                 slot = _after(slots, slot)
-                entry = np.int64(slots[slot + Bits(1)])
+                entry = Int(slots[slot + Bits(1)])
             if add and not entry:
                 entry = length << 32 | size
                 slots[slot], slots[slot + Bits(1)] = fingerprints[i], entry

@@ -6,7 +6,7 @@ import unicodedata
 
 import numpy as np
 
-from embedjit.jit import inline, kernel
+from embedjit.jit import Int, inline, kernel
 
 TOKENIZERS = ("whitespace", "words", "chars")
 
@@ -39,14 +39,14 @@ def roles_for(tokenizer: str) -> np.ndarray:
 @inline
 def _decode(text: np.ndarray, at: int) -> tuple[int, int]:
     """The code point at text[at], and its length in bytes."""
-    code = np.int64(text[np.uint64(at)])
+    code = Int(text[np.uint64(at)])
     if code < 0x80:
-        return code, 1  # type: ignore[return-value]
+        return code, 1
     length = 2 + (code >= 0xE0) + (code >= 0xF0)
     code &= 0x7F >> length
     for k in range(1, length):
         code = code << 6 | text[np.uint64(at + k)] & 0x3F
-    return code, length  # type: ignore[return-value]
+    return code, length
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from embedjit.jit import inline, kernel
+from embedjit.jit import Int, inline, kernel
 
 MOST_BYTES = 17  # For one number and the space before it, as in " -0.0000123456789".
 
@@ -69,7 +69,7 @@ def format_rows(rows: np.ndarray, bits: np.ndarray, out: np.ndarray, ends: np.nd
     for row in range(len(rows)):
         for column in range(rows.shape[1]):
             out[at] = _SPACE
-            at = _put_number(out, at + 1, rows[row, column], np.int64(bits[row, column]))  # type: ignore[arg-type]
+            at = _put_number(out, at + 1, rows[row, column], Int(bits[row, column]))
         out[at] = _NEWLINE
         at += 1
         ends[row] = at
@@ -88,7 +88,7 @@ def _take_number(text: np.ndarray, at: int) -> tuple[int, float]:
     """Where the number ends and its value, which is NaN unless it is a plain one of at most 18 digits."""
     negative = text[np.uint64(at)] == _MINUS
     start = at + negative
-    point, digits = _take_digits(text, start, np.int64(0))  # type: ignore[arg-type]
+    point, digits = _take_digits(text, start, Int(0))
     at, count, power = point, point - start if digits else 0, 0
     if text[np.uint64(at)] == _POINT:
         at, digits = _take_digits(text, point + 1, digits)
@@ -98,7 +98,7 @@ def _take_number(text: np.ndarray, at: int) -> tuple[int, float]:
     if text[np.uint64(at)] == _E or text[np.uint64(at)] == _CAPITAL_E:
         sign = text[at + 1]
         start = at + 1 + (sign == _MINUS or sign == _PLUS)  # noqa: SIM109
-        at, written = _take_digits(text, start, np.int64(0))  # type: ignore[arg-type]
+        at, written = _take_digits(text, start, Int(0))
         power += -written if sign == _MINUS else written
         plain = plain and 0 < at - start <= 3
     if not plain or abs(power) > _REACH:

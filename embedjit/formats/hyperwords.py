@@ -61,7 +61,9 @@ def write_counts(path: PathLike, matrix: Any, words: Sequence[Key], contexts: Se
         for word, start, end in zip(rows, matrix.indptr, matrix.indptr[1:]):
             cells = zip(matrix.data[start:end].tolist(), columns[matrix.indices[start:end]])
             file.write(b"".join([b"%d %s %s\n" % (count, word, context) for count, context in cells]))
-        for vocabulary, tokens, sums in zip(vocabularies, (rows, columns), (matrix.sum(axis=1), matrix.sum(axis=0))):
+        for vocabulary, tokens, sums in zip(
+            vocabularies, (rows, columns.tolist()), (matrix.sum(axis=1), matrix.sum(axis=0))
+        ):
             vocabulary.writelines(b"%s %d\n" % (tokens[i], sums[i]) for i in np.argsort(-sums, kind="stable"))
 
 

@@ -1,6 +1,7 @@
 """word2vec's text and binary formats, and their kin: GloVe's text without a header, and fastText's .vec."""
 
 import codecs
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +22,7 @@ _LINE_END = re.compile(rb"\r\n?")
 _UNWRITABLE = re.compile("[ \n\r\ud800-\udfff]")
 
 Decoder = Callable[[bytes, int], str]
-Rows = tuple[list[str], np.ndarray]
+Rows = tuple[list[Key], np.ndarray]
 
 
 def spell_keys(keys: Sequence[Key]) -> list[bytes]:
@@ -55,7 +56,7 @@ def _finite_rows(keys: list[bytes], rows: np.ndarray) -> np.ndarray:
     if not np.isfinite(rows).all():
         key = keys[int(np.argmin(np.isfinite(rows).all(axis=1)))]
         raise EmbedjitError(f"The vector of {key.decode()!r} holds NaN or infinity, so nothing was written.")
-    return np.require(rows, "<f4", "CW")
+    return np.require(rows, "<f4", ["C", "W"])
 
 
 def _binary_rows(keys: list[bytes], vectors: np.ndarray) -> Iterator[bytes]:
@@ -108,7 +109,7 @@ def read(
         start = start[header.end() if header else 0 :]
         blocks = itertools.chain([start], iter(lambda: read_block(file, path, _BLOCK), b""))
         binary = format == "binary" or (format is None and header and not _is_text(start, size))
-        keys: list[str] = []
+        keys: list[Key] = []
         numbers = bytearray()
         for new_keys, rows in (_read_binary if binary else _read_text)(path, blocks, size, decode, limit):
             if not np.isfinite(rows).all():
@@ -158,7 +159,8 @@ def _read_binary(
 ) -> Iterator[Rows]:
     rest, done = b"", 0
     for block in blocks:
-        data, at, keys, rows = rest + block, 0, [], []
+        keys: list[Key] = []
+        data, at, rows = rest + block, 0, []
         while done != limit and 0 <= (space := data.find(b" ", at)) < len(data) - 4 * size:
             done += 1
             keys.append(decode(data[at:space].lstrip(b"\n"), done))  # word2vec.c ends a row with a newline.
@@ -190,11 +192,11 @@ def _read_text(
     texts = _whole_lines(path, blocks)
     while batch := list(itertools.islice(texts, 4)):
         large = done > 0 or len(batch[0]) > _BLOCK // 2
-        parsed = in_threads(
-            lambda text, large=large: _parse_plain(text, size, large), batch, usable_cores() if large else 1
-        )  # type: ignore[misc]
+        parse = functools.partial(_parse_plain, size=size, compiled=large)
+        parsed = in_threads(parse, batch, usable_cores() if large else 1)
         for text, (line_ends, key_ends, rows) in zip(batch, parsed):
-            keys, kept, unusual = [], [], {}
+            keys: list[Key] = []
+            kept, unusual = [], {}
             for line, (start, end, key_end) in enumerate(
                 zip([0, *(line_ends + 1).tolist()], line_ends.tolist(), key_ends)
             ):
