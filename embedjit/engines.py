@@ -70,8 +70,8 @@ def local_engine(corpus: Corpus, vocab: Vocab, settings: Settings, model: Model)
         job, between_merges = replica_job(settings, len(vocab), corpus, workers)
         return Local(Team(text, model, job, workers), workers * min(between_merges, _ROUND_CHUNKS))
     chunk = min(job.chunk, max(256, corpus.token_count * settings.epochs // _CHUNKS_IN_A_RUN))
-    team = Team(text, model, job._replace(chunk=chunk), workers, hot_rows(model, vocab) if workers > 1 else None)
-    return Local(team, _ROUND_CHUNKS * min(workers, usable_cores()) * job.chunk // chunk)
+    round_chunks, job = _ROUND_CHUNKS * min(workers, usable_cores()) * job.chunk // chunk, job._replace(chunk=chunk)
+    return Local(Team(text, model, job, workers, hot_rows(model, vocab, job) if workers > 1 else None), round_chunks)
 
 
 def measuring_engine(corpus: Corpus, vocab: Vocab, settings: Settings, model: Model) -> Engine:

@@ -15,25 +15,27 @@ from embedjit.simd import (
     LANES,
     LINE,
     add,
-    add_to,
     address_of,
+    fma,
     keep_rolled,
     load,
     multiply,
     prefetch,
     spread,
     store,
-    subtract,
     take_ticket,
+    zeros_like,
 )
-from embedjit.step import TILE, descend, loss_of, score, tile_at
+from embedjit.step import TILE, descend, descend_one, loss_of, score, tile_at, to_gradients
 from embedjit.windows import Text, draw_noise, plan_windows
 
 MAX_BLOCK = 10  # The most context words in one step, and so the most that share negatives.
 AHEAD = 2  # Rows are fetched this many windows before their use.
+RING = 4  # So the lists of outputs for this many windows are kept in turn.
 SEEN = 4096  # Entries in the table that spots a word repeated within a block.
 USES = 5  # A noise word serves as a negative in this many blocks, so memory is asked for it only once,
 LAG = 16  # and these blocks are this far apart, so that they seldom share a context word.
+CACHED_NODES = 8  # Nodes this near the root need no fetching.
 NOISE_MARGIN = USES * LAG + AHEAD  # A block reaches this many noise words past its cursor, and one for each negative.
 
 
@@ -92,26 +94,31 @@ def train_windows(
     model: Model, job: Job, own: Scratch, first: int, end: int, size: int, draws: int, rate: float, luck: int
 ) -> tuple[float, int, int]:
     """One pass over a planned chunk. `luck` picks the windows whose loss is measured."""
-    slope, cursor, block = job.slope / (end - first), Int(0), own.seen[SEEN]
+    slope, cursor, block, span = job.slope / (end - first), Int(0), own.seen[SEEN], len(own.outputs) // RING
     loss, measured, predictions = 0.0, 0, 0
-    for centre in range(first, end):
-        fetch_ahead(model, job, own, centre, size - 1)
+    for centre in range(first - AHEAD, end if end > first else first - AHEAD):
+        look_ahead(model, job, own, centre + AHEAD, size - 1, ((centre + AHEAD) & (RING - 1)) * span)
+        if centre < first:
+            continue
         rate += slope
         word, measuring = own.words[centre], (centre + luck) & (job.loss_every - 1) == 0
-        nodes = list_path(model, own, word) if job.hs else Int(0)
+        start = (centre & (RING - 1)) * span
+        after_path = start + (model.paths[word + 1] - model.paths[word] if job.hs else 0)
+        stop = fill_tile(own, after_path + job.negative + (job.negative > 0))
         at = own.firsts[centre] + (own.firsts[centre] == centre)
         while at < own.ends[centre]:
             if job.negative:
                 cursor *= cursor + NOISE_MARGIN + job.negative < draws  # Repeated words make more blocks than planned.
-                cursor = list_samples(model, job, own, word, nodes, cursor)
-            block += 1
+                cursor = list_samples(model, job, own, word, after_path, cursor)
             if job.sg:
+                block += 1
                 inputs, at = list_contexts(model, own, centre, at, block)
+                loss += step_contexts(model, own, inputs, start, stop, rate, measuring)
             else:
-                inputs, at = pool_contexts(model, job, own, centre)
-            loss += update(model, own, inputs, nodes + job.negative + (job.negative > 0), rate, measuring)
-            if not job.sg:
-                spread_error(model, job, own, centre)
+                inputs, at = 1, own.ends[centre]
+                pool_contexts(model, job, own, centre)
+                loss += step_pooled(model, own, start, stop, rate, measuring)
+                spread_change(model, job, own, centre)
             measured += inputs * measuring
             predictions += inputs
     own.seen[SEEN] = block
@@ -119,34 +126,35 @@ def train_windows(
 
 
 @inline
-def update(model: Model, own: Scratch, inputs: int, outputs: int, rate: float, measuring: bool) -> float:
-    """Steps the listed inputs against the listed outputs, a tile at a time. Returns their loss, if `measuring`."""
-    for j in range(TILE - 1):
-        own.outputs[np.uint64(outputs + j)], own.signs[np.uint64(outputs + j)] = row_at(own.spare, MAX_BLOCK), 0
-    loss = 0.0
-    for first in range(0, outputs, TILE):
-        tile = tile_at(own.outputs, first)
-        score(own.inputs, inputs, tile, model.width, own.scores)
-        if measuring:
-            loss += loss_of(own.scores, inputs, own.signs, first)
-        descend(own.inputs, inputs, tile, address_of(own.signs) + 4 * first, rate, model.width, own.scores)
-    return loss
+def look_ahead(model: Model, job: Job, own: Scratch, centre: int, last: int, start: int) -> None:
+    """Asks memory for a coming window's rows, and lists its path."""
+    fetch(own.rows[min(centre + job.right, last)], model.width)
+    word = own.words[min(centre, last)]
+    if job.negative:
+        fetch(locate(model, own, model.first_output + word), model.width)
+    if job.hs:
+        prefetch(row_at(model.paths, own.words[min(centre + 2 * AHEAD, last)]))
+        later = model.paths[own.words[min(centre + AHEAD, last)]]
+        prefetch(row_at(model.points, later))
+        prefetch(row_at(model.points, later + LINE - 1))
+        prefetch(row_at(model.codes, later + CACHED_NODES))
+        list_path(model, own, word, start)
 
 
-# The outputs
+# The two losses list the outputs.
 
 
 @inline
-def list_path(model: Model, own: Scratch, word: int) -> int:
+def list_path(model: Model, own: Scratch, word: int, start: int) -> None:
     """Hierarchical softmax: the outputs are the nodes above the word, signed by the branch taken."""
     first = model.paths[word]
-    length = model.paths[word + 1] - first
-    for j in range(length):
+    for j in range(model.paths[word + 1] - first):
         keep_rolled()
-        at = np.uint64(first + j)
-        own.outputs[j] = locate(model, own, model.first_node + model.points[at])
-        own.signs[j] = 1 - 2 * np.int32(model.codes[at])
-    return length
+        row = locate(model, own, model.first_node + model.points[np.uint64(first + j)])
+        own.outputs[np.uint64(start + j)] = row
+        own.signs[np.uint64(start + j)] = 1 - 2 * np.int32(model.codes[np.uint64(first + j)])
+        if j >= CACHED_NODES:
+            fetch(row, model.width)
 
 
 @inline
@@ -167,7 +175,15 @@ def list_samples(model: Model, job: Job, own: Scratch, word: int, listed: int, c
     return cursor
 
 
-# The inputs
+@inline
+def fill_tile(own: Scratch, stop: int) -> int:
+    """Puts outputs that do nothing after `stop`, to fill the last tile."""
+    for j in range(TILE - 1):
+        own.outputs[np.uint64(stop + j)], own.signs[np.uint64(stop + j)] = row_at(own.spare, MAX_BLOCK), 0
+    return stop
+
+
+# Skip-gram: the context words are the inputs.
 
 
 @inline
@@ -190,58 +206,72 @@ def list_contexts(model: Model, own: Scratch, centre: int, at: int, block: int) 
 
 
 @inline
-def pool_contexts(model: Model, job: Job, own: Scratch, centre: int) -> tuple[int, int]:
-    """CBOW: lists one input, the mean or sum of all the contexts. A second copy remembers where it started."""
+def step_contexts(
+    model: Model, own: Scratch, inputs: int, start: int, stop: int, rate: float, measuring: bool
+) -> float:
+    """Steps the listed inputs against the listed outputs, a tile at a time. Returns their loss, if `measuring`."""
+    loss, scores = 0.0, address_of(own.scores)
+    for first in range(start, stop, TILE):
+        tile = tile_at(own.outputs, first)
+        score(own.inputs, inputs, tile, model.width, scores)
+        if measuring:
+            loss += loss_of(own.scores, Int(0), inputs, own.signs, first)
+        to_gradients(scores, inputs, row_at(own.signs, first), rate)
+        descend(own.inputs, inputs, tile, scores, model.width)
+    return loss
+
+
+# CBOW: the one input is the contexts' mean or sum. It is the first spare row, and its change is the second.
+
+
+@inline
+def pool_contexts(model: Model, job: Job, own: Scratch, centre: int) -> None:
     first, count = own.firsts[centre], own.ends[centre] - own.firsts[centre] - 1
+    pooled = own.inputs[0] = row_at(own.spare, 0)
+    scale = spread(1 / count if job.cbow_mean else 1)
     for i in range(count):
         keep_rolled()
-        own.inputs[i + 1] = own.rows[np.uint64(first + i + (first + i >= centre))]
-    pooled = (row_at(own.spare, 0), row_at(own.spare, 1))
-    own.inputs[0] = pooled[0]
-    scale = spread(1 / count if job.cbow_mean else 1)
-    for k in range(0, model.width, LINE):
-        keep_rolled()
-        low = high = spread(0)
+        own.inputs[np.uint64(1 + i)] = own.rows[np.uint64(first + i + (first + i >= centre))]
+    for start in range(0, model.width, 2 * LINE):
+        # Four sums at a time stay in registers. At a row's end they may overlap the four before.
+        low, high = start, min(start + LINE, model.weights.shape[1] - LINE)
+        places = (low, low + LANES, high, high + LANES)
+        sums = zeros_like(places)
         for i in range(count):
             keep_rolled()
-            low, high = add(low, load(own.inputs[i + 1], k)), add(high, load(own.inputs[i + 1], k + LANES))
-        store(pooled, k, multiply(low, scale))
-        store(pooled, k + LANES, multiply(high, scale))
-    return Int(1), own.ends[centre]
+            sums = add(sums, load(own.inputs[np.uint64(1 + i)], places))
+        store(pooled, places, multiply(sums, scale))
+        store(row_at(own.spare, 1), places, spread(0))
 
 
 @inline
-def spread_error(model: Model, job: Job, own: Scratch, centre: int) -> None:
-    """CBOW: moves the contexts so that their mean or sum moves as the pooled input did."""
+def step_pooled(model: Model, own: Scratch, start: int, stop: int, rate: float, measuring: bool) -> float:
+    """Like `step_contexts`, but all tiles are scored first, so that their sigmoids overlap in time."""
+    loss, slot = 0.0, Int(0)
+    for first in range(start, stop, TILE):
+        score(own.inputs, Int(1), tile_at(own.outputs, first), model.width, row_at(own.scores, slot))
+        if measuring:
+            loss += loss_of(own.scores, slot, Int(1), own.signs, first)
+        to_gradients(row_at(own.scores, slot), Int(1), row_at(own.signs, first), rate)
+        slot += LANES
+    slot = Int(0)
+    for first in range(start, stop, TILE):
+        tile = tile_at(own.outputs, first)
+        descend_one(own.inputs[0], row_at(own.spare, 1), tile, row_at(own.scores, slot), model.width)
+        slot += LANES
+    return loss
+
+
+@inline
+def spread_change(model: Model, job: Job, own: Scratch, centre: int) -> None:
+    """Moves the contexts so that their mean or sum moves by the pooled input's change."""
     first, count = own.firsts[centre], own.ends[centre] - own.firsts[centre] - 1
-    if len(model.frozen):
-        for i in range(count):
-            keep_rolled()
-            if model.frozen[own.words[first + i + (first + i >= centre)]]:
-                own.inputs[i + 1] = row_at(own.spare, 2)
-    after, before = row_at(own.spare, 0), row_at(own.spare, 1)
-    scale = spread(1 if job.cbow_mean else 1 / count)
-    for k in range(0, model.width, LINE):
-        keep_rolled()
-        low = multiply(subtract(load(after, k), load(before, k)), scale)
-        high = multiply(subtract(load(after, k + LANES), load(before, k + LANES)), scale)
-        for i in range(count):
-            keep_rolled()
-            row = own.inputs[i + 1]
-            add_to(row, k, low)
-            add_to(row, k + LANES, high)
-
-
-@inline
-def fetch_ahead(model: Model, job: Job, own: Scratch, centre: int, last: int) -> None:
-    """Asks memory for the rows of the coming windows."""
-    fetch(own.rows[min(centre + job.right + AHEAD, last)], model.width)
-    word = own.words[min(centre + AHEAD, last)]
-    if job.negative:
-        fetch(locate(model, own, model.first_output + word), model.width)
-    if job.hs:
-        later = model.paths[own.words[min(centre + 2 * AHEAD, last)] + 1] - 1
-        prefetch(row_at(model.points, later))
-        prefetch(row_at(model.codes, later))
-        for at in range(model.paths[word] + 8, model.paths[word + 1]):  # Nodes nearer the root stay in cache.
-            fetch(locate(model, own, model.first_node + model.points[at]), model.width)
+    change, scale = row_at(own.spare, 1), spread(1 if job.cbow_mean else 1 / count)
+    for at in range(first, first + count):
+        context = np.uint64(at + (at >= centre))
+        if not is_frozen(model, own.words[context]):
+            row = own.rows[context]
+            for k in range(0, model.width, LINE):
+                keep_rolled()
+                store(row, k, fma(load(change, k), scale, load(row, k)))
+                store(row, k + LANES, fma(load(change, k + LANES), scale, load(row, k + LANES)))

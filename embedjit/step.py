@@ -12,11 +12,10 @@ import math
 
 import numpy as np
 
-from embedjit.jit import inline
+from embedjit.jit import inline, subroutine
 from embedjit.simd import (
     LANES,
     add_to,
-    address_of,
     fma,
     fma_pair,
     keep_rolled,
@@ -42,8 +41,8 @@ def tile_at(rows: np.ndarray, first: int) -> Tile:
 
 
 @inline
-def score(inputs: np.ndarray, count: int, tile: Tile, width: int, scores: np.ndarray) -> None:
-    """Sets scores[i * LANES + j] to the dot product of input i and output j."""
+def score(inputs: np.ndarray, count: int, tile: Tile, width: int, scores: int) -> None:
+    """Sets float i * LANES + j at `scores` to the dot product of input i and output j."""
     for i in range(0, count - 1, 2):  # Two inputs at a time share each load of an output.
         first, second = inputs[i], inputs[i + 1]
         a0 = a1 = a2 = a3 = a4 = a5 = b0 = b1 = b2 = b3 = b4 = b5 = spread(0)
@@ -56,41 +55,29 @@ def score(inputs: np.ndarray, count: int, tile: Tile, width: int, scores: np.nda
             a3, b3 = fma_pair(load(tile[3], k), x, a3, y, b3)
             a4, b4 = fma_pair(load(tile[4], k), x, a4, y, b4)
             a5, b5 = fma_pair(load(tile[5], k), x, a5, y, b5)
-        store(address_of(scores), i * LANES, totals((a0, a1, a2, a3, a4, a5)))
-        store(address_of(scores), (i + 1) * LANES, totals((b0, b1, b2, b3, b4, b5)))
+        store(scores, i * LANES, totals((a0, a1, a2, a3, a4, a5)))
+        store(scores, (i + 1) * LANES, totals((b0, b1, b2, b3, b4, b5)))
     if count % 2:
         row, last = inputs[count - 1], zeros_like(tile)
         for k in range(0, width, LANES):
             keep_rolled()
             last = fma(load(row, k), load(tile, k), last)
-        store(address_of(scores), (count - 1) * LANES, totals(last))
+        store(scores, (count - 1) * LANES, totals(last))
 
 
 @inline
-def loss_of(scores: np.ndarray, count: int, signs: np.ndarray, first: int) -> float:
-    """The summed loss of the scored pairs, as max(-z, 0) + ln(1 + e^-|z|), which cannot overflow."""
-    linear, product = 0.0, 1.0
-    for j in range(TILE):
-        if signs[first + j] != 0:
-            for i in range(count):
-                margin = signs[first + j] * scores[i * LANES + j]
-                linear += (abs(margin) - margin) / 2
-                product *= 1 + math.exp(-abs(margin))
-    return linear + math.log(product)
-
-
-@inline
-def descend(
-    inputs: np.ndarray, count: int, tile: Tile, signs: int, rate: float, width: int, scores: np.ndarray
-) -> None:
-    """Moves all rows along their gradients. Outputs may repeat; inputs must not. Overwrites `scores`."""
-    at = address_of(scores)
+def to_gradients(scores: int, count: int, signs: int, rate: float) -> None:
+    """Replaces each score with its g."""
     sign = load(signs, 0)
     signed_rate = multiply(sign, spread(rate))
     for i in range(count):
         keep_rolled()
-        store(at, i * LANES, over_one_plus_exp(signed_rate, multiply(sign, load(at, i * LANES))))
+        store(scores, i * LANES, over_one_plus_exp(signed_rate, multiply(sign, load(scores, i * LANES))))
 
+
+@inline
+def descend(inputs: np.ndarray, count: int, tile: Tile, gradients: int, width: int) -> None:
+    """Moves all rows along their gradients. Outputs may repeat; inputs must not."""
     for k in range(0, width, LANES):
         o0, o1, o2, o3, o4, o5 = load(tile, k)
         d0, d1, d2, d3, d4, d5 = zeros_like(tile)
@@ -98,11 +85,37 @@ def descend(
             keep_rolled()
             row, g = inputs[i], i * LANES
             x = load(row, k)
-            moved, d0 = fma_pair(load_spread(at, g), o0, x, x, d0)
-            moved, d1 = fma_pair(load_spread(at, g + 1), o1, moved, x, d1)
-            moved, d2 = fma_pair(load_spread(at, g + 2), o2, moved, x, d2)
-            moved, d3 = fma_pair(load_spread(at, g + 3), o3, moved, x, d3)
-            moved, d4 = fma_pair(load_spread(at, g + 4), o4, moved, x, d4)
-            moved, d5 = fma_pair(load_spread(at, g + 5), o5, moved, x, d5)
+            moved, d0 = fma_pair(load_spread(gradients, g), o0, x, x, d0)
+            moved, d1 = fma_pair(load_spread(gradients, g + 1), o1, moved, x, d1)
+            moved, d2 = fma_pair(load_spread(gradients, g + 2), o2, moved, x, d2)
+            moved, d3 = fma_pair(load_spread(gradients, g + 3), o3, moved, x, d3)
+            moved, d4 = fma_pair(load_spread(gradients, g + 4), o4, moved, x, d4)
+            moved, d5 = fma_pair(load_spread(gradients, g + 5), o5, moved, x, d5)
             store(row, k, moved)
         add_to(tile, k, (d0, d1, d2, d3, d4, d5))
+
+
+@inline
+def descend_one(row: int, change: int, tile: Tile, gradients: int, width: int) -> None:
+    """The same for one input, whose move is added to `change`. Its gradients fit in registers, which is far faster."""
+    g = load_spread(gradients, (0, 1, 2, 3, 4, 5))
+    for k in range(0, width, LANES):
+        keep_rolled()
+        x, o = load(row, k), load(tile, k)
+        some = fma(g[0], o[0], fma(g[1], o[1], fma(g[2], o[2], load(change, k))))
+        store(change, k, fma(g[3], o[3], fma(g[4], o[4], fma(g[5], o[5], some))))
+        add_to(tile, k, multiply(g, x))
+
+
+@subroutine
+def loss_of(scores: np.ndarray, first_score: int, count: int, signs: np.ndarray, first: int) -> float:
+    """The summed loss of a tile's pairs, as max(-z, 0) + ln(1 + e^-|z|), which cannot overflow."""
+    linear, product = 0.0, 1.0
+    for j in range(first, first + TILE):
+        if signs[j] != 0:
+            for i in range(count):
+                keep_rolled()
+                margin = signs[j] * scores[first_score + i * LANES + j - first]
+                linear += (abs(margin) - margin) / 2
+                product *= 1 + math.exp(-abs(margin))
+    return linear + math.log(product)

@@ -18,8 +18,9 @@ from embedjit.windows import Text
 
 CHUNK_WORK = 2**26  # Multiplications in a chunk's scores: a few milliseconds.
 MAX_CHUNK = 2**14  # tokens
-HOT_ROWS = 128  # in each of the three matrices
+HOT_VISITS = 4  # in a chunk
 MEASURED_WINDOWS = 2**14  # The loss of an epoch rests on at least about this many windows.
+_APART = 1024  # Values between two workers' scratch: a core fetches well past what it reads, and would steal lines.
 
 
 class Stretch(NamedTuple):
@@ -59,16 +60,15 @@ def chunk_starts(tokens: int, chunk: int, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(np.arange(0, tokens, chunk))
 
 
-def hot_rows(model: Model, vocab: Vocab) -> np.ndarray:
-    """The rows that are written most often."""
-    uses = vocab.counts * vocab.keep_probabilities
-    inputs = np.argsort(-uses, kind="stable")[:HOT_ROWS]
-    rows = [inputs[~model.frozen[inputs]] if len(model.frozen) else inputs]
-    if len(model.noise):
-        rows.append(model.first_output + inputs)
-    if len(model.codes):
-        rows.append(model.first_node + np.argsort(-vocab.huffman.node_visits(uses), kind="stable")[:HOT_ROWS])
-    return np.concatenate(rows)
+def hot_rows(model: Model, vocab: Vocab, job: Job) -> np.ndarray:
+    """The rows that a chunk writes so often that a private copy costs less than passing them between cores."""
+    uses = vocab.counts * vocab.keep_probabilities * job.chunk / max(1, vocab.counts.sum())
+    visits = [np.where(model.frozen, 0, uses) if len(model.frozen) else uses]
+    if job.negative:
+        visits.append(uses + uses.sum() * job.negative * vocab.noise_probabilities / kernels.USES)
+    if job.hs:
+        visits.append(vocab.huffman.node_visits(uses))
+    return np.flatnonzero(np.concatenate(visits) >= HOT_VISITS)
 
 
 class Team:
@@ -86,9 +86,10 @@ class Team:
         outputs = int(np.diff(model.paths).max(initial=0)) + job.negative + 1 + TILE + LANES
 
         def each(length: int, dtype: type) -> np.ndarray:
-            return np.zeros((workers, length + 2 * LINE), dtype)  # The margin keeps workers off each other's lines.
+            return np.zeros((workers, length + _APART), dtype)
 
         def rows_each(count: int) -> np.ndarray:
+            count += 1 + _APART // stride
             return aligned_zeros(workers * count, stride).reshape(workers, count, stride)
 
         self.scratch = Scratch(
@@ -98,9 +99,9 @@ class Team:
             **{name: each(job.chunk + reach, np.int64) for name in ("words", "firsts", "ends", "rows")},
             noise=np.zeros((workers, draws), np.int64),
             inputs=each(max(reach, kernels.MAX_BLOCK), np.int64),
-            outputs=each(outputs, np.int64),
-            signs=each(outputs, np.float32),
-            scores=each(kernels.MAX_BLOCK * LANES, np.float32),
+            outputs=each(kernels.RING * outputs, np.int64),
+            signs=each(kernels.RING * outputs, np.float32),
+            scores=each(max(kernels.MAX_BLOCK, outputs // TILE) * LANES, np.float32),
             spare=rows_each(kernels.MAX_BLOCK + 1),
             seen=each(kernels.SEEN + 1, np.int64),
         )

@@ -94,8 +94,9 @@ def test_the_vector_operations_compile_for_arm():
     @numba.njit(_nrt=False, no_cpython_wrapper=False)
     def probe(rows, signs, scores):
         simd.prefetch(simd.take_ticket(rows))
-        step.score(rows, 3, step.tile_at(rows, 3), 16, scores)
-        step.descend(rows, 3, step.tile_at(rows, 3), simd.address_of(signs), 0.1, 16, scores)
+        step.score(rows, 3, step.tile_at(rows, 3), 16, simd.address_of(scores))
+        step.to_gradients(simd.address_of(scores), 3, simd.address_of(signs), 0.1)
+        step.descend(rows, 3, step.tile_at(rows, 3), simd.address_of(scores), 16)
 
     probe.compile(tuple(map(numba.typeof, (np.zeros(1, np.int64), *np.zeros((2, 1), np.float32)))))
     llvm.initialize_all_targets()

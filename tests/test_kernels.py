@@ -13,9 +13,9 @@ from embedjit.team import Stretch, Team, job_for, model_of
 from embedjit.windows import plan_windows, text_of
 
 
-def block_step(x, weights, outputs, signs, rate):
+def block_step(x, scored, weights, outputs, signs, rate):
     """Scores every pair first, then adds all gradients. Returns the inputs' change and the loss."""
-    margins = signs * (x @ weights[outputs].T)
+    margins = signs * (x @ scored[outputs].T)
     gradients = rate * signs / (1 + np.exp(margins))
     change = gradients @ weights[outputs]
     np.add.at(weights, outputs, gradients.T @ x)
@@ -54,11 +54,10 @@ def reference(weights, sentences, model, noise, rate):
                     signs += [1, *-(noise[places] != centre).astype(int)]
                 pool = np.mean if model.cbow_mean else np.sum
                 start = weights[block] if model.sg else pool(weights[block], axis=0, keepdims=True)
-                x = start.copy()
-                for tile in range(0, len(outputs), 6):
-                    change, part = block_step(
-                        x, weights, outputs[tile : tile + 6], np.array(signs[tile : tile + 6]), rate
-                    )
+                x, before = start.copy(), weights.copy()
+                for tile in (slice(at, at + 6) for at in range(0, len(outputs), 6)):
+                    seen = (x, weights) if model.sg else (start, before)  # CBOW scores all its tiles first.
+                    change, part = block_step(*seen, weights, outputs[tile], np.array(signs[tile]), rate)
                     x, loss = x + change, loss + part
                 share = 1 if model.sg or model.cbow_mean else 1 / len(block)
                 np.add.at(weights, block, np.broadcast_to((x - start) * share, (len(block), x.shape[1])))
