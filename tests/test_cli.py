@@ -38,8 +38,9 @@ def test_the_launcher_reads_standard_input(here):
 
 
 def test_the_demo_finds_neighbours(cli):
-    lines = cli("train --demo --epochs 3").stdout.splitlines()
-    assert len(lines) == 6 and "matrices" in lines[1]
+    assert "\nmatrix " in cli("train --demo --epochs 5 -o demo.bin --workers 1").stdout
+    vectors = KeyedVectors.load("demo.bin")
+    assert vectors.similarity("matrix", "determinant") > vectors.similarity("matrix", "socket") + 0.1
 
 
 def test_a_dry_run_writes_nothing(cli):

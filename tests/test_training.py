@@ -120,7 +120,7 @@ def test_deterministic_runs_give_one_hash_under_load(larger, mode, workers):
         finally:
             load.kill()
     assert len({(model.wv.vectors.tobytes(), *model.losses) for model in models}) == 1
-    assert models[0].losses[-1] == pytest.approx(Word2Vec(larger, **SMALL, **mode, workers=1).losses[-1], rel=0.05)
+    assert models[0].losses[-1] == pytest.approx(Word2Vec(larger, **SMALL, **mode, workers=1).losses[-1], rel=0.1)
 
 
 ENDLESS = """

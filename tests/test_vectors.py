@@ -10,6 +10,8 @@ import embedjit
 from embedjit import EmbedjitError, KeyedVectors
 from embedjit.neighbours import best_columns
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*init_sims")  # gensim's own
+
 QUERIES = [
     lambda v, k: v.most_similar(k[0]),
     lambda v, k: v.most_similar([k[0], (k[1], 0.3)], [k[2]], topn=5),
@@ -94,7 +96,6 @@ def test_evaluators_agree_with_gensim(vectors, sets, policy):
     assert_evaluators_agree(vectors, vectors.to_gensim(), *sets, **policy)
 
 
-@pytest.mark.filterwarnings("ignore:.*init_sims")
 def test_3cosmul_agrees_with_single_queries(vectors, sets):
     rows = [line.split() for line in sets[1].read_text().splitlines() if all(word in vectors for word in line.split())]
     right = [vectors.to_gensim().most_similar_cosmul([b, c], [a])[0][0] == d for a, b, c, d in rows]
