@@ -215,7 +215,7 @@ def step_contexts(
         tile = tile_at(own.outputs, first)
         score(own.inputs, inputs, tile, model.width, scores)
         if measuring:
-            loss += loss_of(own.scores, Int(0), inputs, own.signs, first)
+            loss += loss_of(scores, inputs, row_at(own.signs, first))
         to_gradients(scores, inputs, row_at(own.signs, first), rate)
         descend(own.inputs, inputs, tile, scores, model.width)
     return loss
@@ -251,7 +251,7 @@ def step_pooled(model: Model, own: Scratch, start: int, stop: int, rate: float, 
     for first in range(start, stop, TILE):
         score(own.inputs, Int(1), tile_at(own.outputs, first), model.width, row_at(own.scores, slot))
         if measuring:
-            loss += loss_of(own.scores, slot, Int(1), own.signs, first)
+            loss += loss_of(row_at(own.scores, slot), Int(1), row_at(own.signs, first))
         to_gradients(row_at(own.scores, slot), Int(1), row_at(own.signs, first), rate)
         slot += LANES
     slot = Int(0)

@@ -57,7 +57,9 @@ def load(model_class: Any, path: PathLike) -> Any:
     stored.require(words <= len(wv) and wv.vector_size == size and (counts >= 0).all(), "its parts do not match")
     tree = None
     if settings.hs and words:
-        tree = Huffman(stored.array("word_links", np.int64, words), stored.array("node_links", np.int64, nodes))
+        tree = Huffman(
+            *(stored.array(name, np.int64, n).copy() for name, n in (("word_links", words), ("node_links", nodes)))
+        )
         stored.require(tree.is_tree(), "its Huffman links are not a tree")
     model.vocab = Vocab(wv.index_to_key[:words], counts, settings.sample, settings.ns_exponent, tree)
     matrices = stored.array("outputs", np.float32, outputs, size), stored.array("nodes", np.float32, nodes, size)

@@ -56,6 +56,10 @@ def train(
     known = f", {len(inherited):,} of them from the starting vectors" if inherited else ""
     log.info("%s tokens; %s words kept%s.", f"{corpus.token_count:,}", f"{len(model.vocab):,}", known)
     log.info("Training %s.", settings)
+    if isinstance(start, Word2Vec) and "alpha" not in keywords:
+        # At the full rate, the new text would push the old words out of what they had learned.
+        options["start_alpha"] = settings.alpha * min(1, max(0.2, corpus.token_count / model.vocab.counts.sum()))
+        log.info("This update starts at the rate %.2g.", options["start_alpha"])
     model.train(corpus, **options)
     return model
 

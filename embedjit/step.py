@@ -12,25 +12,32 @@ import math
 
 import numpy as np
 
-from embedjit.jit import inline, subroutine
+from embedjit.jit import inline
 from embedjit.simd import (
     LANES,
+    add,
     add_to,
+    address_of,
     fma,
     fma_pair,
     keep_rolled,
     load,
     load_spread,
+    magnitude,
     multiply,
     over_one_plus_exp,
+    product,
     spread,
     store,
+    subtract,
+    total,
     totals,
     zeros_like,
 )
 
 # Six outputs and their six changes, with an input and a gradient, fill x86's sixteen vector registers.
 TILE = 6
+_IN_TILE = (np.arange(LANES) < TILE).astype(np.float32)
 
 Tile = tuple[int, int, int, int, int, int]
 
@@ -107,15 +114,15 @@ def descend_one(row: int, change: int, tile: Tile, gradients: int, width: int) -
         add_to(tile, k, multiply(g, x))
 
 
-@subroutine
-def loss_of(scores: np.ndarray, first_score: int, count: int, signs: np.ndarray, first: int) -> float:
-    """The summed loss of a tile's pairs, as max(-z, 0) + ln(1 + e^-|z|), which cannot overflow."""
-    linear, product = 0.0, 1.0
-    for j in range(first, first + TILE):
-        if signs[j] != 0:
-            for i in range(count):
-                keep_rolled()
-                margin = signs[j] * scores[first_score + i * LANES + j - first]
-                linear += (abs(margin) - margin) / 2
-                product *= 1 + math.exp(-abs(margin))
-    return linear + math.log(product)
+@inline
+def loss_of(scores: int, count: int, signs: int) -> float:
+    """The summed loss of a tile's pairs. With z = s x.o, each is max(-z, 0) - ln sigmoid(|z|): no overflow."""
+    sign = multiply(load(signs, 0), load(address_of(_IN_TILE), 0))
+    wrong, likely = spread(0), spread(1)
+    for i in range(count):
+        keep_rolled()
+        margin = multiply(sign, load(scores, i * LANES))
+        wrong = add(wrong, subtract(magnitude(margin), margin))
+        likely = multiply(likely, over_one_plus_exp(spread(1), subtract(spread(0), magnitude(margin))))
+    counted = magnitude(sign)
+    return total(wrong) / 2 - math.log(product(fma(counted, likely, subtract(spread(1), counted))))

@@ -66,7 +66,10 @@ def test_the_recipes_on_real_data(cli, data):
     printed = run_page(ROOT / "docs/recipes.md", cli)[1]
     films = pd.read_parquet("similar-films.parquet")
     assert "1196" in films[films.key == "260"].neighbour.tolist()  # Star Wars, and its sequel
-    nodes, labels = embedjit.KeyedVectors.load("nodes.safetensors"), dict(np.loadtxt(data / "sequences/wiki.labels", int))
+    nodes, labels = (
+        embedjit.KeyedVectors.load("nodes.safetensors"),
+        dict(np.loadtxt(data / "sequences/wiki.labels", int)),
+    )
     assert np.mean([labels[key] == labels[near[0][0]] for key, near in zip(nodes, nodes.most_similar_batch())]) > 0.55
     assert float(re.search(r"spearman +([\d.]+)", printed)[1]) > 0.3
 
