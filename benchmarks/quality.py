@@ -117,19 +117,16 @@ def updates():
     """a wiki17m model grown with news8m in lower case; its similarity score on the words that it knew"""
     table("Model", "Before", "After", "Bar", "Neighbours of new words")
     news = embedjit.Corpus.from_files(data.corpus_path("news8m"), lowercase=True)
-    for train in (embedjit.train, embedjit.Word2Vec):
-        for loss in ({}, {"hs": 1, "negative": 0}):
-            model = train(data.corpus("wiki17m"), **loss)
+    for sg in (1, 0):
+        for loss in ({}, {"hs": 1}):
+            model = embedjit.train(data.corpus("wiki17m"), sg=sg, **loss)
             before, known = data.quality(model.wv)[0], len(model.wv)
-            if train is embedjit.train:
-                embedjit.train(news, start_from=model)
-            else:
-                model.build_vocab(news, update=True)
-                model.train(news)
+            model.build_vocab(news, update=True)
+            model.train(news)
             after = data.quality(
                 embedjit.KeyedVectors.from_arrays(model.vocab.words[:known], model.wv.vectors[:known])
             )[0]
-            new = [word for word in model.vocab.words[known:] if word.isalpha()][:3]
+            new = [word for word in model.vocab.words[known:] if word.isalpha()][2:300:100]
             near = "; ".join(
                 f"{word}: {' '.join(key for key, _ in model.wv.most_similar(word, topn=2))}" for word in new
             )

@@ -22,6 +22,8 @@ def save(model: Any, path: PathLike) -> None:
     arrays = model.wv.stored_arrays() | {
         "outputs": model.weights.outputs,
         "nodes": model.weights.nodes,
+        "old_counts": model.weights.old_counts,
+        "old_vectors": model.weights.old_vectors,
         "frozen": model.frozen,
         "losses": np.array(model.losses, float),
         "validation_losses": np.array(model.validation_losses, float),
@@ -64,6 +66,8 @@ def load(model_class: Any, path: PathLike) -> Any:
     model.vocab = Vocab(wv.index_to_key[:words], counts, settings.sample, settings.ns_exponent, tree)
     matrices = stored.array("outputs", np.float32, outputs, size), stored.array("nodes", np.float32, nodes, size)
     model.weights = Weights(wv, *matrices)
+    model.weights.old_counts = stored.array("old_counts", np.int64, None).copy()
+    model.weights.old_vectors = stored.array("old_vectors", np.float32, None, size).copy()
     model.losses = stored.array("losses", np.float64, None).tolist()
     model.validation_losses = stored.array("validation_losses", np.float64, None).tolist()
     return model

@@ -25,6 +25,7 @@ def train(
     *,
     start_from: Start | None = None,
     freeze: bool | Iterable[Key] = False,
+    blend: bool = True,
     resume: bool = False,
     trim_rule: TrimRule | None = None,
     **keywords: Any,
@@ -33,6 +34,7 @@ def train(
 
     `hs=1` alone means no negatives. `start_from` is a model to grow, or vectors for a warm start. `freeze` lists keys
     whose vectors must not move; True means all that came from `start_from`. `resume` continues `checkpoint`.
+    `blend` is that of `Word2Vec.build_vocab`.
     """
     options = {name: keywords.pop(name) for name in RUN_OPTIONS if name in keywords}
     refuse_unknown(keywords)
@@ -47,7 +49,7 @@ def train(
     settings = plan(corpus, keywords, start, trim_rule)[0]
     if isinstance(start, Word2Vec):
         model, inherited = start, list(start.wv)
-        model.build_vocab(corpus, update=True, trim_rule=trim_rule, **dataclasses.asdict(settings))
+        model.build_vocab(corpus, update=True, trim_rule=trim_rule, blend=blend, **dataclasses.asdict(settings))
     else:
         model = Word2Vec(**dataclasses.asdict(settings))
         model.build_vocab(corpus, trim_rule=trim_rule)
@@ -56,10 +58,6 @@ def train(
     known = f", {len(inherited):,} of them from the starting vectors" if inherited else ""
     log.info("%s tokens; %s words kept%s.", f"{corpus.token_count:,}", f"{len(model.vocab):,}", known)
     log.info("Training %s.", settings)
-    if isinstance(start, Word2Vec) and "alpha" not in keywords:
-        # At the full rate, the new text would push the old words out of what they had learned.
-        options["start_alpha"] = settings.alpha * min(1, max(0.2, corpus.token_count / model.vocab.counts.sum()))
-        log.info("This update starts at the rate %.2g.", options["start_alpha"])
     model.train(corpus, **options)
     return model
 

@@ -85,6 +85,7 @@ class Trainer:
     held_out: Engine | None
     patience: int | None
     notify: Callable[[str], None]  # calls the callbacks
+    finish: Callable[[], None]  # a last change to the weights
     checkpoints: Checkpoints | None
 
     def train(self) -> None:
@@ -95,6 +96,8 @@ class Trainer:
             while not self.run.finished:
                 self._train_epoch()
             self._check_weights()
+            with self._interruptions.held():
+                self.finish()
             self._checkpoint()
             self.notify("on_train_end")
 

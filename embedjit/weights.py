@@ -39,6 +39,8 @@ class Weights:
 
     def __init__(self, wv: KeyedVectors, outputs: np.ndarray, nodes: np.ndarray) -> None:
         self.wv, self.outputs, self.nodes = wv, outputs, nodes
+        # From an update to the end of its training: the old words' counts before it, and their vectors at the start.
+        self.old_counts, self.old_vectors = np.zeros(0, np.int64), outputs[:0].copy()
 
     @staticmethod
     def empty(size: int) -> "Weights":
@@ -57,6 +59,20 @@ class Weights:
         fresh *= 2 / size
         self.wv.set_keys(list(keys), counts.copy())
         self._adopt(parts)
+
+    def remember_old_vectors(self) -> None:
+        self.old_vectors = self.wv.vectors[: len(self.old_counts)].copy()
+
+    def blend(self, counts: np.ndarray, frozen: np.ndarray) -> None:
+        """Ends an update: an old word gets the mean of its old and new vector, weighted by the counts behind each.
+
+        Training on the new text alone would make it forget the old, however much more of that there was.
+        """
+        old = len(self.old_counts)
+        rows = np.flatnonzero((counts[:old] > self.old_counts) & ~frozen[:old])
+        shares = (self.old_counts[rows] / counts[rows]).astype(np.float32)[:, None]
+        self.wv.vectors[rows] += shares * (self.old_vectors[rows] - self.wv.vectors[rows])
+        self.old_counts, self.old_vectors = self.old_counts[:0], self.old_vectors[:0].copy()
 
     @contextlib.contextmanager
     def packed(self) -> Iterator[np.ndarray]:

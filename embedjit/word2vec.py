@@ -128,14 +128,19 @@ class Word2Vec:
         progress_per: int = 0,
         keep_raw_vocab: bool = False,
         trim_rule: TrimRule | None = None,
+        blend: bool = True,
         **settings: Any,
     ) -> None:
-        """Counts the words and makes their rows. With `update`, known words keep theirs and add up their counts."""
+        """Counts the words and makes their rows. With `update`, known words keep theirs and add up their counts.
+
+        With `blend`, the training that follows an update moves each known word only as far as the new text's share of
+        its count. Without it, the new text has the last word, as in gensim.
+        """
         refuse_unknown(settings)
         for name, value in settings.items():
             setattr(self, name, value)
         corpus = self._read(corpus_iterable, corpus_file)
-        self._take_words(corpus.words, corpus.counts, update, trim_rule)
+        self._take_words(corpus.words, corpus.counts, update, trim_rule, blend)
         self.corpus_count, self.corpus_total_words = len(corpus), corpus.token_count
 
     def build_vocab_from_freq(
@@ -146,10 +151,12 @@ class Word2Vec:
         trim_rule: TrimRule | None = None,
         update: bool = False,
     ) -> None:
-        self._take_words(*split_counts(word_freq), update, trim_rule)
+        self._take_words(*split_counts(word_freq), update, trim_rule, True)
         self.corpus_count, self.corpus_total_words = corpus_count or 0, int(sum(word_freq.values()))
 
-    def _take_words(self, words: list[Key], counts: np.ndarray, update: bool, trim_rule: TrimRule | None) -> None:
+    def _take_words(
+        self, words: list[Key], counts: np.ndarray, update: bool, trim_rule: TrimRule | None, blend: bool
+    ) -> None:
         trim_rule = trim_rule or self._trim_rule
         if update and len(self.vocab):
             self._require_own_keys()
@@ -160,9 +167,11 @@ class Word2Vec:
             vocab = Vocab.select(words, counts, trim_rule=trim_rule, **self.settings.vocabulary)
             self.weights, self.frozen = Weights.empty(self.vector_size), np.zeros(0, bool)
         self.weights.grow(self.settings, vocab.words, vocab.counts)
+        if not (blend and len(self.weights.old_counts)):
+            self.weights.old_counts = self.vocab.counts[: len(self.vocab) * bool(blend and self.losses)]
         self.vocab, self.frozen = vocab, np.pad(self.frozen, (0, len(vocab) - len(self.frozen)))
         if self.run is not None:
-            self.run.stopped = True  # Its schedule was for another vocabulary.
+            self.run.corpus = ""  # Its schedule was for another vocabulary, so it cannot be resumed.
 
     def warm_start(self, vectors: KeyedVectors | PathLike, freeze: bool = False) -> list[Key]:
         """Starts each of this model's words that `vectors` has from its vector there. Returns those words."""
@@ -212,6 +221,7 @@ class Word2Vec:
         if fingerprint and model_file.is_unfinished(options["checkpoint"]):
             raise EmbedjitError(f"{options['checkpoint']} holds an unfinished run. Resume it (--resume), or remove it.")
         seed = derive_seed(self.seed, len(self.losses))
+        self.weights.remember_old_vectors()
         self._follow(Run(fingerprint, seed, plan.epochs, plan.alpha, plan.min_alpha), corpus, **options)
         index = self.vocab.indices_of(corpus.words)
         kept = (corpus.counts * self.vocab.keep_probabilities[index])[index >= 0].sum()
@@ -284,6 +294,7 @@ class Word2Vec:
                 held_out=None if validation is None else engines.measuring_engine(validation, vocab, settings, model),
                 patience=patience,
                 notify=notify,
+                finish=functools.partial(self.weights.blend, vocab.counts, self.frozen),
                 checkpoints=checkpoints,
             ).train()
         if not run.loss_sum and not run.stopped and len(vocab) > 1:

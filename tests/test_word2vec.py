@@ -185,6 +185,22 @@ def test_an_update_adds_counts_and_keeps_vectors(topics, mode):
     assert separates_topics(model.wv)
 
 
+def test_an_update_weighs_old_and_new_vectors_by_their_counts(topics, tmp_path):
+    old, more = Word2Vec(topics, **SMALL), topic_sentences(500, "ac", seed=1)
+    unblended = embedjit.train(more, start_from=copy.deepcopy(old), blend=False).wv
+
+    class Broken:
+        def on_epoch_end(self, model):
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        embedjit.train(more, start_from=copy.deepcopy(old), checkpoint=tmp_path / "c", callbacks=[Broken()])
+    blended = embedjit.train(more, checkpoint=tmp_path / "c", resume=True).wv
+    counts = [old.wv.get_vecattr("a1", "count"), sum(sentence.count("a1") for sentence in more)]
+    np.testing.assert_allclose(blended["a1"], np.average([old.wv["a1"], unblended["a1"]], 0, counts), atol=1e-6)
+    assert (blended["b1"] == old.wv["b1"]).all() and (blended["c1"] == unblended["c1"]).all()
+
+
 @pytest.mark.parametrize("threads", [{"workers": 1}, {"workers": 2}, {"workers": 2, "deterministic": True}])
 def test_frozen_rows_keep_their_bytes(topics, mode, threads, tmp_path):
     start = Word2Vec(topics, **SMALL).wv

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 @option("--checkpoint-epochs", type=int, help="[default: 1]")
 @options.flag("--resume", "Continue from the checkpoint.")
 @option("--from", "start_from", metavar="FILE", help="A model to grow, or vectors to start from.")
+@option("--blend/--no-blend", default=True, help="Weigh a grown model's old vectors against the new.  [default: blend]")
 @option("--freeze", metavar="FILE|all", help="Keys, one a line, whose vectors stay; 'all' means those of --from.")
 @options.scheduler
 @options.reading
