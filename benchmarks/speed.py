@@ -34,14 +34,14 @@ def race_training(name, sentences, bar=2, **settings):
 
 
 def training():
-    """one epoch over the first 4 million tokens of wiki17m, at gensim's defaults"""
+    """one epoch over wiki17m, at gensim's defaults"""
     race_table("gensim")
-    sentences = data.sentences("wiki17m", 4_000_000)
+    sentences = data.sentences("wiki17m")
     for (name, mode), bar in zip(data.MODES.items(), (10, 4, 4, 3)):
         race_training(name, sentences, bar, **mode)
     path = data.corpus_path("wiki17m")
     race(
-        "File to vocabulary, all of wiki17m",
+        "File to vocabulary",
         lambda: embedjit.Word2Vec().build_vocab(path),
         lambda: gensim.models.Word2Vec().build_vocab(gensim.models.word2vec.LineSentence(str(path))),
         4,
@@ -79,6 +79,7 @@ def grid():
 
 def counting():
     """wiki17m, window 5, no subsampling"""
+    os.environ["TQDM_DISABLE"] = "1"
     import hyperhyper
 
     race_table("Peer")

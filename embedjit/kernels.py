@@ -12,6 +12,7 @@ from embedjit.jit import Int, inline, kernel, parallel_kernel, subroutine
 from embedjit.layout import Job, Model, Scratch, copy_row, fetch, is_frozen, locate, row_at, scratch_of
 from embedjit.merging import claim_rows, exchange_hot_rows
 from embedjit.simd import (
+    IN_LINE,
     LANES,
     LINE,
     add,
@@ -232,10 +233,10 @@ def pool_contexts(model: Model, job: Job, own: Scratch, centre: int) -> None:
     for i in range(count):
         keep_rolled()
         own.inputs[np.uint64(1 + i)] = own.rows[np.uint64(first + i + (first + i >= centre))]
-    for start in range(0, model.width, 2 * LINE):
-        # Four sums at a time stay in registers. At a row's end they may overlap the four before.
-        low, high = start, min(start + LINE, model.weights.shape[1] - LINE)
-        places = (low, low + LANES, high, high + LANES)
+    last = model.width - LANES
+    for k in range(0, model.width, 4 * LANES):
+        # Four sums at a time stay in registers. At a row's end, some are the same.
+        places = (k, min(k + LANES, last), min(k + 2 * LANES, last), min(k + 3 * LANES, last))
         sums = zeros_like(places)
         for i in range(count):
             keep_rolled()
@@ -271,7 +272,6 @@ def spread_change(model: Model, job: Job, own: Scratch, centre: int) -> None:
         context = np.uint64(at + (at >= centre))
         if not is_frozen(model, own.words[context]):
             row = own.rows[context]
-            for k in range(0, model.width, LINE):
+            for byte in range(0, 4 * model.width, 4 * LINE):
                 keep_rolled()
-                store(row, k, fma(load(change, k), scale, load(row, k)))
-                store(row, k + LANES, fma(load(change, k + LANES), scale, load(row, k + LANES)))
+                store(row + byte, IN_LINE, fma(load(change + byte, IN_LINE), scale, load(row + byte, IN_LINE)))

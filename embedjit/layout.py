@@ -12,7 +12,7 @@ class Model(NamedTuple):
     """The weights, and the vocabulary's tables. Word w has input row w."""
 
     weights: np.ndarray  # float32, from simd.aligned_zeros
-    width: int  # the vector size, rounded up to whole lanes
+    width: int  # the vector size, which a Team rounds up to whole lanes
     first_output: int  # Negative sampling gives word w the row first_output + w,
     first_node: int  # and hierarchical softmax gives node n the row first_node + n.
     noise: np.ndarray

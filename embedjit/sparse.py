@@ -1,11 +1,13 @@
 """A sparse matrix times dense vectors, on several threads. Sixteen vectors go at once: one cache line for each cell."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse
 
-from embedjit.jit import Int, kernel
+from embedjit.jit import Int, inline, kernel
 from embedjit.simd import (
-    LANES,
+    IN_LINE,
     LINE,
     add,
     address_of,
@@ -14,8 +16,8 @@ from embedjit.simd import (
     keep_rolled,
     load,
     load_spread,
-    spread,
     store,
+    zeros_like,
 )
 from embedjit.threads import balanced_ranges, in_threads
 
@@ -46,6 +48,12 @@ class Multiplier:
         return result
 
 
+@inline
+def _add_cell(indices: np.ndarray, values: np.ndarray, cell: int, panel: np.ndarray, sums: Any) -> Any:
+    line = address_of(panel) + 4 * LINE * Int(indices[np.uint64(cell)])
+    return fma(load_spread(address_of(values), cell), load(line, IN_LINE), sums)
+
+
 @kernel
 def _multiply(
     indptr: np.ndarray,
@@ -56,19 +64,12 @@ def _multiply(
     panel: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    source, weights = address_of(panel), address_of(values)
     for row in range(first, end):
         start, stop = Int(indptr[row]), Int(indptr[row + 1])
-        low = high = other_low = other_high = spread(0)
+        even = odd = zeros_like(IN_LINE)
         for cell in range(start, stop - 1, 2):  # Two sums at a time, so that neither waits for itself.
             keep_rolled()
-            weight, at = load_spread(weights, cell), LINE * Int(indices[np.uint64(cell)])
-            low, high = fma(weight, load(source, at), low), fma(weight, load(source, at + LANES), high)
-            weight, at = load_spread(weights, cell + 1), LINE * Int(indices[np.uint64(cell + 1)])
-            other_low = fma(weight, load(source, at), other_low)
-            other_high = fma(weight, load(source, at + LANES), other_high)
+            even, odd = _add_cell(indices, values, cell, panel, even), _add_cell(indices, values, cell + 1, panel, odd)
         if (stop - start) % 2:
-            weight, at = load_spread(weights, stop - 1), LINE * Int(indices[stop - 1])
-            low, high = fma(weight, load(source, at), low), fma(weight, load(source, at + LANES), high)
-        store(address_of(out), LINE * row, add(low, other_low))
-        store(address_of(out), LINE * row + LANES, add(high, other_high))
+            even = _add_cell(indices, values, stop - 1, panel, even)
+        store(address_of(out) + 4 * LINE * row, IN_LINE, add(even, odd))

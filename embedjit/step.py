@@ -35,7 +35,7 @@ from embedjit.simd import (
     zeros_like,
 )
 
-# Six outputs and their six changes, with an input and a gradient, fill x86's sixteen vector registers.
+# Six outputs and their six changes, with an input and a gradient, fill AVX2's sixteen vector registers.
 TILE = 6
 _IN_TILE = (np.arange(LANES) < TILE).astype(np.float32)
 

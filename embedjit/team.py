@@ -38,8 +38,8 @@ def model_of(table: np.ndarray, vocab: Vocab, settings: Settings, frozen: np.nda
         tree = vocab.huffman.codes, vocab.huffman.points, vocab.huffman.offsets
     else:
         tree = np.zeros(0, np.uint8), np.zeros(0, np.uint32), np.zeros(1, np.int64)
-    width = -(-settings.vector_size // LANES) * LANES
-    return Model(table, width, inputs, inputs + outputs, noise, *tree, np.array(frozen if frozen.any() else [], bool))
+    frozen = np.array(frozen if frozen.any() else [], bool)
+    return Model(table, settings.vector_size, inputs, inputs + outputs, noise, *tree, frozen)
 
 
 def job_for(settings: Settings, words: int, corpus: Any, longest_chunk: float = MAX_CHUNK) -> Job:
@@ -75,7 +75,8 @@ class Team:
     """Workers on one text. They share the weights, but for any `hot` rows; or with `job.isolated` they are replicas."""
 
     def __init__(self, text: Text, model: Model, job: Job, workers: int, hot: np.ndarray | None = None) -> None:
-        self.text, self.model, self.job, self.workers = text, model, job, workers
+        self.text, self.job, self.workers = text, job, workers
+        self.model = model._replace(width=-(-model.width // LANES) * LANES)  # Machines in a cluster may differ in lanes.
         hot = np.zeros(0, int) if hot is None else hot
         rows, stride = model.weights.shape
         # Replicas have room for every row, but the system gives memory only to the part that they fill.
