@@ -139,12 +139,13 @@ def vectors():
         5,
     )
     news = data.sentences("news8m")
-    joined, expected = race(
+    joined, _ = race(
         "Phrases, learn and apply",
         lambda: embedjit.Phrases(corpus := embedjit.Corpus.from_sentences(news))[corpus],
         lambda: list(gensim.models.Phrases(news).freeze()[news]),
         5,
     )
+    expected = list(gensim.models.Phrases(news)[news])  # Freezing would lose the phrases that hold the word "_".
     row("The same tokens as gensim", "", "", "", check("same phrases", list(joined) == expected))
 
 
@@ -190,7 +191,7 @@ def commands():
     row(f"`{small}`, first run", seconds(time), f"{peak:.0f} MB", f"15 s {check('first run', time <= 15)}")
     for line, most_seconds, most_megabytes in (
         (small, None, None),
-        ("--help", None, None),
+        ("train --help", None, None),
         ("train wiki17m.txt.gz -o m.safetensors", None, 450),
         ("similar m.safetensors king", 0.6, None),
         ("evaluate m.safetensors analogy", None, None),

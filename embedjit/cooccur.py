@@ -17,19 +17,19 @@ from embedjit.corpus import Corpus
 from embedjit.draws import Bits, derive_seed, skip
 from embedjit.errors import EmbedjitError, one_of
 from embedjit.jit import Int, inline, kernel
-from embedjit.limits import require_memory
+from embedjit.limits import available_memory, require_memory
 from embedjit.matrix import Counts, csr_from
 from embedjit.reading import read_corpus
 from embedjit.settings import SENTENCE, Window, check_seed, check_window, window_sides
 from embedjit.simd import address_of, prefetch
-from embedjit.threads import balanced_ranges, in_threads, resolve_workers
+from embedjit.threads import ahead_in_threads, balanced_ranges, resolve_workers
 from embedjit.vocab import Vocab
 from embedjit.windows import Text, is_kept, text_of
 
 WEIGHTINGS = ("linear", "flat", "harmonic")
 
 SHARD = 2**25  # places in a line
-_TASK = 2**22  # pairs that a thread counts at a time
+_TASK = 2**21  # pairs that a thread counts at a time
 _HARMONIC_UNIT = 16 * math.lcm(*range(1, 17))  # 1/d is exact up to d = 16, and beyond it within d / 2e7 of itself.
 _END = -1  # Stands between sentences. A gap is the word after the vocabulary's last.
 
@@ -44,6 +44,14 @@ class Plan(NamedTuple):
     columns_per_word: int  # 1, or for positional contexts one for each offset
     keep_gaps: bool
     seed: int
+
+
+class _Row(NamedTuple):
+    """A dense row. Two levels of bits give its filled columns in order, without a sort or a scan of them all."""
+
+    sums: np.ndarray
+    bits: np.ndarray  # one for each column
+    groups: np.ndarray  # one for each word of `bits`
 
 
 def cooccurrences(
@@ -141,24 +149,27 @@ def _count_line(
     starts = starts[1 : plan.words + 2]  # The ends of sentences come first, and gaps last.
     columns, reach = plan.words * plan.columns_per_word, plan.left + plan.right
     row_ends = np.zeros(plan.words + 1, np.int64)
+    most_cells = np.minimum(np.diff(starts) * reach, columns)
 
     def count_rows(rows: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        room = int(np.minimum(np.diff(starts[rows[0] : rows[1] + 1]) * reach, columns).sum())
+        room, blocks = most_cells[rows[0] : rows[1]].sum(), (columns + plan.columns_per_word) // 64 + 1
         indices, values = np.empty(room, np.int32), np.empty(room)
-        width = columns + plan.columns_per_word
-        row, seen = np.zeros(width), np.empty(width + 1, np.int32)
-        bits, groups = np.zeros(width // 64 + 1, Bits), np.zeros(width // 64**2 + 1, Bits)
-        found = _count_rows(line, starts, places, *rows, plan, row, seen, bits, groups, indices, values, row_ends[1:])
+        row = _Row(np.zeros(64 * blocks), np.zeros(blocks, Bits), np.zeros(blocks // 64 + 1, Bits))
+        found = _count_rows(line, starts, places, *rows, plan, row, indices, values, row_ends[1:])
         return indices[:found], values[:found]
 
-    tasks, parts, cells = balanced_ranges((starts - starts[0]) * reach, max(_TASK, 4 * columns)), [], 0
-    for at in range(0, len(tasks), 8 * workers):
-        batch = tasks[at : at + 8 * workers]
-        parts += in_threads(count_rows, batch, min(workers, len(batch)))
-        cells = sum(len(indices) for indices, _ in parts)
-        require_memory(12 * cells, f"Counting past {cells:,} pairs", "Narrow the window, or raise min_count.")
-        progress.report("Counting", read[0] + (read[1] - read[0]) * (at + len(batch)) / len(tasks), tokens, "tokens")
-    indices, values = in_threads(np.concatenate, zip(*parts), min(workers, len(parts)))
+    # The system gives memory only to the part of these that is filled.
+    room, cells = min(int(most_cells.sum()), available_memory() // 16), 0
+    indices, values = np.empty(room, np.int32), np.empty(room)
+    tasks = balanced_ranges((starts - starts[0]) * reach, max(_TASK, 4 * columns))
+    for done, part in enumerate(ahead_in_threads(count_rows, tasks, workers), 1):
+        start, cells = cells, cells + len(part[0])
+        if cells > room:
+            raise EmbedjitError(f"Memory has room for only {room:,} counts. Narrow the window, or raise min_count.")
+        indices[start:cells], values[start:cells] = part
+        progress.report("Counting", read[0] + (read[1] - read[0]) * done / len(tasks), tokens, "tokens")
+    indices.resize(cells, refcheck=False)
+    values.resize(cells, refcheck=False)
     return csr_from(values, indices, np.cumsum(row_ends), columns)
 
 
@@ -193,18 +204,26 @@ def _index_places(line: np.ndarray, first: int, end: int, starts: np.ndarray, pl
 
 
 @inline
-def _add_side(
-    line: np.ndarray, place: int, step: int, reach: int, plan: Plan, row: np.ndarray, seen: np.ndarray, used: int
-) -> int:
+def _add_side(line: np.ndarray, place: int, step: int, reach: int, plan: Plan, row: _Row, marking: bool) -> None:
     for distance in range(1, reach + 1):
         word, offset = line[np.uint64(place + step * distance)], plan.left + step * distance
         if word == _END:
             break
         column = np.uint64(word if plan.columns_per_word == 1 else word * plan.columns_per_word + offset)
-        seen[np.uint64(used)] = column
-        used += row[column] == 0
-        row[column] += plan.weights[np.uint64(offset)]
-    return used
+        row.sums[column] += plan.weights[np.uint64(offset)]
+        if marking:
+            row.bits[column >> Bits(6)] |= Bits(1) << (column & Bits(63))
+            row.groups[column >> Bits(12)] |= Bits(1) << (column >> Bits(6) & Bits(63))
+
+
+@inline
+def _mark_by_scan(row: _Row) -> None:
+    for block in range(len(row.bits)):
+        filled = Bits(0)
+        for bit in range(64):
+            filled |= Bits(row.sums[np.uint64(64 * block + bit)] != 0) << Bits(bit)
+        row.bits[block] = filled
+        row.groups[block >> 6] |= Bits(1) << Bits(block & 63)
 
 
 @kernel
@@ -215,28 +234,23 @@ def _count_rows(
     first: int,
     end: int,
     plan: Plan,
-    row: np.ndarray,
-    seen: np.ndarray,
-    bits: np.ndarray,
-    groups: np.ndarray,
+    row: _Row,
     indices: np.ndarray,
     values: np.ndarray,
     sizes: np.ndarray,
 ) -> int:
     """Writes the rows of the words from `first` to `end`, one after the other. Returns the number of cells."""
-    found = 0
+    found, (sums, bits, groups) = 0, row
     for word in range(first, end):
-        used, before = Int(0), found
+        before, marking = found, (starts[word + 1] - starts[word]) * (plan.left + plan.right) < len(sums) // 6
         for at in range(starts[word], starts[word + 1]):
             soon = address_of(line) + 4 * places[np.uint64(min(at + 16, len(places) - 1))]
             prefetch(soon - 4 * plan.left)
             prefetch(soon + 4 * plan.right)
-            used = _add_side(line, places[at], -1, plan.left, plan, row, seen, used)
-            used = _add_side(line, places[at], 1, plan.right, plan, row, seen, used)
-        # Two levels of bits give the columns in order, without a sort or a scan of the whole row.
-        for column in seen[:used]:
-            bits[np.uint32(column >> 6)] |= Bits(1) << Bits(column & 63)
-            groups[np.uint32(column >> 12)] |= Bits(1) << Bits(column >> 6 & 63)
+            _add_side(line, places[at], -1, plan.left, plan, row, marking)
+            _add_side(line, places[at], 1, plan.right, plan, row, marking)
+        if not marking:  # A common word has so many pairs that a scan is cheaper.
+            _mark_by_scan(row)
         for group in range(len(groups)):
             while groups[group]:
                 block = 64 * group + Int(trailing_zeros(groups[group]))
@@ -246,8 +260,8 @@ def _count_rows(
                     column = 64 * block + Int(trailing_zeros(left))
                     left &= left - Bits(1)
                     if column < plan.words * plan.columns_per_word:
-                        indices[np.uint64(found)], values[np.uint64(found)] = column, row[np.uint64(column)]
+                        indices[np.uint64(found)], values[np.uint64(found)] = column, sums[np.uint64(column)]
                         found += 1
-                    row[np.uint64(column)] = 0
+                    sums[np.uint64(column)] = 0
         sizes[word] = found - before
     return found

@@ -16,7 +16,8 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 def plain_keys(keys: Iterable[Any]) -> list[Key]:
     """The keys as Python's own `str` and `int`, whichever NumPy type they came in."""
-    return [key if type(key) in (str, int) else _plain(key) for key in keys]
+    keys = list(keys)
+    return keys if set(map(type, keys)) <= {str, int} else list(map(_plain, keys))
 
 
 def _plain(key: Any) -> Key:

@@ -13,7 +13,7 @@ import numpy as np
 from embedjit import progress
 from embedjit.corpus import Corpus, as_corpus
 from embedjit.corpus.builder import Builder
-from embedjit.corpus.interner import PADDING, Interner
+from embedjit.corpus.interner import PADDING, Interner, Spans
 from embedjit.errors import EmbedjitError, one_of, real_number, whole_number
 from embedjit.formats import store
 from embedjit.formats.files import PathLike
@@ -21,6 +21,7 @@ from embedjit.jit import kernel
 from embedjit.keys import Key, preview
 from embedjit.simd import LANES, address_of, load
 from embedjit.simd import store as store_lanes
+from embedjit.threads import ahead_in_threads, usable_cores
 
 ENGLISH_CONNECTOR_WORDS = frozenset(
     ("a", "an", "and", "at", "by", "for", "from", "in", "of", "on", "or", "the", "to", "with", "without")
@@ -32,9 +33,11 @@ _MOVE = 4 * LANES  # Words are copied this many bytes at a time.
 class _Candidates(NamedTuple):
     """Neighbouring words in a block, but for connectors between them: their places, and their joined spellings."""
 
+    ids: np.ndarray
+    ends: np.ndarray  # of its sentences
     firsts: np.ndarray
     lasts: np.ndarray
-    spans: tuple[np.ndarray, np.ndarray, np.ndarray]  # text, starts, ends
+    spans: Spans
 
 
 class Phrases:
@@ -76,15 +79,15 @@ class Phrases:
             raise EmbedjitError("These phrases are frozen, so they have no counts to add to.")
         corpus, done = as_corpus(sentences), 0
         counted = np.array([word not in self.connector_words for word in corpus.words], bool)
-        numbers = self._number(self._spell(corpus.words))
+        numbers = self._number(words := self._spell(corpus.words))
         np.add.at(self._counts, numbers[counted], corpus.counts[counted])
-        for ids, _, candidates in self._candidates(corpus):
-            phrases = self._number(candidates.spans)
-            _tally(phrases, numbers, ids, candidates.firsts, candidates.lasts, self._counts, self._parts)
+        for ids, _, firsts, lasts, spans in self._candidates(corpus, words, lambda same: same):
+            phrases = self._number(spans)
+            _tally(phrases, numbers, ids, firsts, lasts, self._counts, self._parts)
             progress.report("Counting phrases", done := done + len(ids), corpus.token_count, "tokens")
         self.corpus_word_count += corpus.token_count
 
-    def _number(self, spans: tuple[np.ndarray, np.ndarray, np.ndarray]) -> np.ndarray:
+    def _number(self, spans: Spans) -> np.ndarray:
         assert self._numbers is not None
         numbers = self._numbers.number(*spans)[0]
         if self._numbers.size > len(self._counts):
@@ -92,21 +95,27 @@ class Phrases:
             self._counts, self._parts = np.pad(self._counts, (0, more)), np.pad(self._parts, ((0, 0), (0, more)))
         return numbers
 
-    def _spell(self, words: Iterable[Key]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _spell(self, words: Iterable[Key]) -> Spans:
         """Words as spans, each with the delimiter after it."""
         spelled = [f"{word}{self.delimiter}".encode("utf-8", "surrogatepass") or b"\xff" for word in words]
         offsets = np.cumsum([0, *map(len, spelled)])
         return np.frombuffer(b"".join(spelled) + bytes(_MOVE), np.uint8), offsets[:-1], offsets[1:]
 
-    def _candidates(self, corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray, _Candidates]]:
-        spellings, starts, stops = self._spell(corpus.words)
+    def _candidates(self, corpus: Corpus, words: Spans, then: Callable[[_Candidates], Any]) -> Iterator[Any]:
+        """What `then` makes of each block's candidates, on other threads."""
         connects = np.array([word in self.connector_words for word in corpus.words], bool)
-        for ids, ends in corpus.blocks():
-            text = np.empty((stops - starts)[ids].sum() + _MOVE + PADDING, np.uint8)
+        lengths = words[2] - words[1]
+
+        def find(block: tuple[np.ndarray, np.ndarray]) -> Any:
+            ids, ends = block
+            text = np.empty(lengths.take(ids).sum() + _MOVE + PADDING, np.uint8)
             marks = np.empty((4, len(ids)), np.int64)
-            found = _find_candidates(ids, ends, connects, spellings, starts, stops, text, marks)
+            found = _find_candidates(ids, ends, connects, *words, text, marks)
             text.flags.writeable = False
-            yield ids, ends, _Candidates(marks[0, :found], marks[1, :found], (text, marks[2, :found], marks[3, :found]))
+            firsts, lasts, starts, stops = (row[:found] for row in marks)
+            return then(_Candidates(ids, ends, firsts, lasts, (text, starts, stops)))
+
+        return ahead_in_threads(find, corpus.blocks(), usable_cores())
 
     def export_phrases(self) -> dict[str, float]:
         """Each phrase that passes the threshold, with its score."""
@@ -141,9 +150,12 @@ class Phrases:
         known.number(*self._spell(phrases))
         tokens = np.array([*corpus.words, *phrases], object)
         new_ids = np.full(len(tokens), -1, np.int32)
-        for ids, ends, candidates in self._candidates(corpus):
-            found, joined, ends = known.number(*candidates.spans, add=False)[0], np.empty_like(ids), ends.copy()
-            joined = joined[: _join(ids, ends, candidates.firsts, candidates.lasts, found, len(corpus.words), joined)]
+
+        def join(block: _Candidates) -> tuple[np.ndarray, np.ndarray]:
+            found, out, ends = known.find(*block.spans), np.empty_like(block.ids), block.ends.copy()
+            return out[: _join(block.ids, ends, block.firsts, block.lasts, found, len(corpus.words), out)], ends
+
+        for joined, ends in self._candidates(corpus, self._spell(corpus.words), join):
             fresh = list(dict.fromkeys(joined[new_ids[joined] < 0].tolist()))
             new_ids[fresh] = builder.ids_of(tokens[fresh])
             builder.add(new_ids[joined], ends)

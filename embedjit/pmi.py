@@ -112,9 +112,10 @@ def _write_ratios(
     """Writes e^PMI for the cells that `_count_kept` counted."""
     kept = 0
     for row in range(first, end):
+        factor, least = by_row[row], floor / by_row[row]
         for cell in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             if kept == len(ratios):
                 return
             scaled = counts[cell] * by_column[np.uint32(indices[cell])]
-            kept_indices[np.uint64(kept)], ratios[np.uint64(kept)] = indices[cell], scaled * by_row[row]
-            kept += scaled > floor / by_row[row]  # No branch: it would be mispredicted.
+            kept_indices[np.uint64(kept)], ratios[np.uint64(kept)] = indices[cell], scaled * factor
+            kept += scaled > least  # No branch: it would be mispredicted.

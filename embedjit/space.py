@@ -1,9 +1,10 @@
 """Queries by cosine, with gensim's names and results, for dense and sparse vectors alike."""
 
 import abc
+import contextlib
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,18 @@ from embedjit import evaluation, progress
 from embedjit.errors import EmbedjitError, UnknownKeyError, whole_number
 from embedjit.formats.files import PathLike
 from embedjit.keys import Key, composed, positions, preview
-from embedjit.neighbours import best_columns
+from embedjit.threads import ahead_in_threads, serial_blas, slices, usable_cores
 
 Ranking = list[tuple[Key, float]]
 
-_BATCH_CELLS = 2**24  # The most scores held at once.
+_BATCH_CELLS = 2**23  # The most scores that a thread holds at once.
 _LAST, _EXCLUDED = -1e30, -np.inf  # A zero vector has no direction, so it ranks below all that do.
+
+
+class _Lengths(NamedTuple):
+    norms: np.ndarray
+    inverses: np.ndarray
+    zero: np.ndarray  # the rows of length 0
 
 
 class Space(abc.ABC):
@@ -25,7 +32,7 @@ class Space(abc.ABC):
     index_to_key: list[Key]
     key_to_index: dict[Key, int]
     counts: np.ndarray | None  # Each key's count in the corpus, if known.
-    _norms: np.ndarray | None = None
+    _norms: _Lengths | None = None
 
     def set_keys(self, keys: list[Key], counts: np.ndarray | None) -> None:
         self.index_to_key, self.key_to_index, self.counts = keys, positions(keys), counts
@@ -45,10 +52,15 @@ class Space(abc.ABC):
     def _measure_norms(self) -> np.ndarray: ...
 
     @property
-    def norms(self) -> np.ndarray:
+    def _lengths(self) -> _Lengths:
         if self._norms is None:
-            self._norms = self._measure_norms()
+            norms = self._measure_norms()
+            self._norms = _Lengths(norms, 1 / np.maximum(norms, np.finfo(np.float32).tiny), np.flatnonzero(norms == 0))
         return self._norms
+
+    @property
+    def norms(self) -> np.ndarray:
+        return self._lengths.norms
 
     def fill_norms(self, force: bool = True) -> None:
         """Forgets the norms. Needed only after changing rows through an array obtained before the last query."""
@@ -124,7 +136,7 @@ class Space(abc.ABC):
     def cosines(self, queries: np.ndarray, limit: int | None = None) -> np.ndarray:
         """The cosine of each query vector with each of the first `limit` rows; 0 for a zero vector."""
         scores = self._products(unit(queries), limit)
-        scores /= np.maximum(self.norms[:limit], np.finfo(np.float32).tiny)
+        scores *= self._lengths.inverses[:limit]
         return scores
 
     def row_cosines(self, indices: np.ndarray, limit: int | None = None) -> np.ndarray:
@@ -136,18 +148,17 @@ class Space(abc.ABC):
         return np.einsum("ij,ij->i", unit(self._rows(first)), unit(self._rows(second)))
 
     def _best(self, scores: np.ndarray, topn: int) -> tuple[np.ndarray, np.ndarray]:
-        if not (norms := self.norms[: scores.shape[1]]).all():
-            scores[:, norms == 0] += _LAST
-        best = best_columns(scores, topn)
-        values = np.take_along_axis(scores, best, axis=1)
-        return best, np.where(values == np.float32(_LAST), 0, values)
+        if len(zero := self._lengths.zero):
+            scores[zero[zero < len(scores)]] += _LAST
+        best = largest(scores, topn)
+        return best, np.where(scores[best] == np.float32(_LAST), 0, scores[best]) if len(zero) else scores[best]
 
     def _ranking(self, scores: np.ndarray, topn: int | None, asked: list[Any], start: int = 0) -> Any:
         if topn is None:
             return scores[start:]
         indices = [self.get_index(item) for item in asked if not isinstance(item, np.ndarray)]
         scores[[index for index in indices if index < len(scores)]] = scores[:start] = _EXCLUDED
-        (best,), (values,) = self._best(scores[None], max(0, topn))
+        best, values = self._best(scores, max(0, topn))
         return [(self.index_to_key[i], value) for i, value in zip(best.tolist(), values.tolist()) if value != _EXCLUDED]
 
     def most_similar(
@@ -196,13 +207,18 @@ class Space(abc.ABC):
         asked = np.arange(len(self)) if keys is None else np.array([self.get_index(key) for key in keys], int)
         topn = min(whole_number("topn", topn, 1), max(0, len(self) - 1))
         rows, cosines = np.empty((len(asked), topn), np.int64), np.empty((len(asked), topn), np.float32)
-        step = max(16, _BATCH_CELLS // max(1, len(self)))
-        for start in range(0, len(asked), step):
-            batch = asked[start : start + step]
-            scores = self.row_cosines(batch)
-            scores[np.arange(len(batch)), batch] = _EXCLUDED
-            rows[start : start + step], cosines[start : start + step] = self._best(scores, topn)
-            progress.report("Finding neighbours", start + len(batch), len(asked), "keys")
+        inverses, batches = self._lengths.inverses, slices(len(asked), max(16, _BATCH_CELLS // max(1, len(self))))
+
+        def answer(batch: slice) -> int:
+            for at, products in enumerate(self._products(unit(self._rows(asked[batch])), None), batch.start):
+                scores = products * inverses  # A row at a time stays in the cache.
+                scores[asked[at]] = _EXCLUDED
+                rows[at], cosines[at] = self._best(scores, topn)
+            return batch.stop
+
+        with serial_blas() if len(batches) > 1 else contextlib.nullcontext():
+            for done in ahead_in_threads(answer, batches, usable_cores()):
+                progress.report("Finding neighbours", done, len(asked), "keys")
         return rows, cosines
 
     def most_similar_batch(self, keys: Iterable[Key] | None = None, topn: int = 10) -> list[Ranking]:
@@ -274,6 +290,18 @@ class Space(abc.ABC):
         sections = evaluation.analogy_sections(self, questions, method, restrict_vocab, case_insensitive, dummy4unknown)
         right, wrong = len(sections[-1]["correct"]), len(sections[-1]["incorrect"])
         return right / max(1, right + wrong), sections
+
+
+def largest(scores: np.ndarray, count: int) -> np.ndarray:
+    """The places of the `count` largest scores, largest first; of equal ones, the earliest."""
+    depth, floor = int((len(scores) / max(count, 1)) ** 0.5), -np.inf
+    if count and depth > 1:
+        # Deal the scores into groups: the best `count` groups' maxima bound the winners, and maxima are cheap.
+        maxima = scores[: len(scores) // depth * depth].reshape(depth, -1).max(axis=0)
+        maxima.partition(-count)
+        floor = maxima[-count]
+    (places,) = (scores >= floor).nonzero()
+    return places[(-scores[places]).argsort(kind="stable")[:count]]
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

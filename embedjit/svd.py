@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from threadpoolctl import threadpool_limits
 
 from embedjit.errors import EmbedjitError, whole_number
 from embedjit.factors import Factors
@@ -16,7 +15,7 @@ from embedjit.matrix import Counts, WordMatrix
 from embedjit.pmi import pmi_matrix
 from embedjit.simd import LINE
 from embedjit.sparse import Multiplier
-from embedjit.threads import resolve_workers
+from embedjit.threads import resolve_workers, serial_blas
 from embedjit.vectors import KeyedVectors
 
 log = logging.getLogger(__name__)
@@ -89,7 +88,7 @@ def _eigenvectors(wide: Any, tall: Any, count: int, workers: int) -> tuple[np.nd
     for width in (LINE, -(-count // LINE) * LINE):
         if size < basis_size(count, width) + 2 * width:
             break
-        with threadpool_limits(1, "blas"):  # Its idle threads would spin against ours.
+        with serial_blas():
             squares, vectors = Lanczos(
                 Multiplier(wide, workers), Multiplier(tall, workers), count, width, workers
             ).solve()

@@ -1,12 +1,14 @@
 """How many threads to use, and how to start them."""
 
+import collections
 import functools
 import itertools
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import numpy as np
@@ -42,6 +44,13 @@ def may_use_numba_threads() -> bool:
     return threading.current_thread() is threading.main_thread() and not is_child
 
 
+def serial_blas() -> AbstractContextManager:
+    """For work on our own threads, which the matrix library's idle ones would spin against."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
+
+
 def slices(total: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, total)) for start in range(0, total, step)]
 
@@ -58,3 +67,15 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], workers: i
         return list(map(work, items))
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(work, items))
+
+
+def ahead_in_threads(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+    """A lazy `in_threads`, which stays only a few results ahead of its reader."""
+    with ThreadPoolExecutor(workers) as pool:
+        pending: collections.deque[Future[Result]] = collections.deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

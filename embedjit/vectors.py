@@ -72,7 +72,9 @@ class KeyedVectors(Space):
         return unit(vector) if norm else vector.copy()
 
     def __getitem__(self, keys: Key | Iterable[Key]) -> np.ndarray:
-        return self.get_vector(keys) if type(keys) is str else super().__getitem__(keys)
+        if type(keys) is str and (index := self.key_to_index.get(keys)) is not None:  # the common case, made quick
+            return self._vectors[index].copy()
+        return super().__getitem__(keys)
 
     def get_normed_vectors(self) -> np.ndarray:
         return unit(self._vectors)

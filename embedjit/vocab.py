@@ -35,6 +35,7 @@ class Vocab:
     ) -> None:
         self.words, self.counts = words, np.array(counts, np.int64)
         self.sample, self.ns_exponent = real_number("sample", sample, 0), real_number("ns_exponent", ns_exponent)
+        self._last_asked: tuple[list[Key], np.ndarray] = [], np.zeros(0, np.int32)
         if huffman is not None:
             self.huffman = huffman
 
@@ -66,10 +67,13 @@ class Vocab:
         if not len(kept):
             raise _nothing_kept(words, counts, trimming.get("min_count", 5), trimming.get("trim_rule"))
         kept = kept if sorted_vocab else np.sort(kept)
-        words, counts = [words[i] for i in kept.tolist()], counts[kept]
-        if null_word and NULL_WORD not in words:
-            words, counts = [*words, NULL_WORD], np.append(counts, 1)
-        return Vocab(words, counts, sample, ns_exponent)
+        chosen = [words[i] for i in kept.tolist()]
+        if null_word and NULL_WORD not in chosen:
+            return Vocab([*chosen, NULL_WORD], np.append(counts[kept], 1), sample, ns_exponent)
+        vocab, indices = Vocab(chosen, counts[kept], sample, ns_exponent), np.full(len(words), -1, np.int32)
+        indices[kept] = np.arange(len(kept))
+        vocab._last_asked = list(words), indices
+        return vocab
 
     def updated(self, words: Sequence[Key], counts: np.ndarray, keep_tree: bool, **trimming: Any) -> "Vocab":
         """This vocabulary after a scan of more text: counts add up, and every known word keeps its index."""
@@ -87,8 +91,15 @@ class Vocab:
         return positions(self.words)
 
     def indices_of(self, words: Sequence[Key]) -> np.ndarray:
-        """The index of each word, or -1."""
-        return np.fromiter(map(self.key_to_index.get, words, itertools.repeat(-1)), np.int32, len(words))
+        """The index of each word, or -1. Every run asks about its corpus's words, so the last answer is kept."""
+        asked, indices = self._last_asked
+        if asked != (words := list(words)):
+            indices = np.fromiter(map(self.key_to_index.get, words, itertools.repeat(-1)), np.int32, len(words))
+            self._last_asked = words, indices
+        return indices.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last_asked": ([], np.zeros(0, np.int32))}
 
     def require_pairs(self, corpus: Any, name: str = "corpus") -> None:
         """Refuses a corpus in which no window would hold two of these words."""

@@ -120,6 +120,15 @@ def test_lists_are_kept_exactly_and_stored_whole(tmp_path, sentences):
     assert list(as_corpus(tmp_path / "corpus.safetensors")) == sentences
 
 
+def test_lists_may_change_their_kind_of_token_between_batches(monkeypatch):
+    monkeypatch.setattr("embedjit.corpus.lists._BLOCK", 2)
+    sentences = [["a", "", "b\n"], [7, "a"], ["7", "c\0"], ["", "7", "\n", "a"], [], ["\ud800", np.str_("b\n")]]
+    corpus = Corpus.from_sentences(sentences)
+    assert list(corpus) == sentences
+    assert corpus.words == ["a", "", "b\n", 7, "7", "c\0", "\n", "\ud800"]
+    assert corpus.counts.tolist() == [3, 2, 2, 1, 2, 1, 1, 1]
+
+
 def test_id_arrays_keep_their_integers(tmp_path):
     big = 2**63 - 1
     np.save(tmp_path / "ids.npy", np.array([[big, 0, -1], [7, -1, -1]]))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import embedjit
 from embedjit import EmbedjitError, KeyedVectors
-from embedjit.neighbours import best_columns
+from embedjit.space import largest
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*init_sims")  # gensim's own
 
@@ -120,9 +120,9 @@ def test_a_set_as_people_save_it(vectors, sets, resave):
 
 
 @given(st.integers(1, 3000), st.integers(0, 12), st.integers(0, 99))
-def test_best_columns_equal_a_sort(columns, count, seed):
-    scores = np.random.default_rng(seed).random((3, columns))
-    assert (best_columns(scores, count) == np.argsort(-scores)[:, :count]).all()
+def test_the_largest_scores_equal_a_sort(columns, count, seed):
+    scores = np.random.default_rng(seed).integers(500, size=columns) / 500
+    assert largest(scores, count).tolist() == np.argsort(-scores, kind="stable")[:count].tolist()
 
 
 def test_a_batch_equals_single_queries(vectors, monkeypatch):

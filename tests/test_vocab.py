@@ -81,6 +81,14 @@ def test_order_caps_and_rules():
     assert Vocab.from_counts(counts, trim_rule=lambda word, *_: verdicts.get(word)).words == ["c", "b", "a", "rare"]
 
 
+def test_indices_follow_a_list_that_changes():
+    words = ["rare", "b", "a"]
+    vocab = Vocab.select(words, np.array([1, 5, 9]))
+    assert vocab.indices_of(words).tolist() == [-1, 1, 0]
+    words[0] = "a"
+    assert vocab.indices_of(words).tolist() == [0, 1, 0]
+
+
 def test_totals_pass_32_bits():
     vocab = Vocab.from_counts({"a": 3e9, "b": 2e9, "c": 5})
     assert vocab.counts.tolist() == [3_000_000_000, 2_000_000_000, 5]

@@ -107,3 +107,11 @@ class Builder:
         self.add(np.zeros(0, np.int32), np.zeros(int(self._tokens > self._last_end)))
         words = plain_keys(self._id_of)
         return Encoded(self._ids.finish(), self._offsets.finish(), words, self._counts[: len(words)])
+
+
+def check_offsets(offsets: Any, tokens: int) -> np.ndarray:
+    offsets = np.asarray(offsets)
+    usable = offsets.ndim == 1 and len(offsets) > 0 and offsets.dtype.kind in "iu"
+    if not usable or offsets[0] != 0 or offsets[-1] != tokens or (offsets[1:] < offsets[:-1]).any():
+        raise EmbedjitError(f"offsets must be integers that rise from 0 to the number of ids, {tokens:,}.")
+    return offsets.astype(np.int64, copy=False)

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from embedjit.corpus.builder import Builder
-from embedjit.corpus.lists import check_offsets, encode_ids, encode_sentences
+from embedjit.corpus.builder import Builder, check_offsets
 from embedjit.errors import EmbedjitError, import_extra
 from embedjit.formats import store
 from embedjit.formats.files import PathLike, list_files, table_format, text_blocks, write_lines
@@ -52,11 +51,15 @@ class Corpus:
     @staticmethod
     def from_sentences(sentences: Iterable[Iterable[Key]]) -> "Corpus":
         """Reads token lists once, so a generator will do. Tokens are kept exactly as given."""
+        from embedjit.corpus.lists import encode_sentences  # Here, because opening a stored corpus needs no Numba.
+
         return Corpus(*encode_sentences(sentences))
 
     @staticmethod
     def from_ids(ids: Any, offsets: Any = None, pad: int | None = None) -> "Corpus":
         """Takes integers: a 2-D array with a sentence in each row, or a flat one with `offsets`. `pad` is dropped."""
+        from embedjit.corpus.lists import encode_ids
+
         return Corpus(*encode_ids(ids, offsets, pad))
 
     @staticmethod

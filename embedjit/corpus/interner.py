@@ -4,7 +4,7 @@ import secrets
 
 import numpy as np
 
-from embedjit.draws import Bits, draw
+from embedjit.draws import Bits, below, draw
 from embedjit.jit import Int, inline, kernel
 from embedjit.simd import address_of, load_bits, prefetch
 
@@ -12,6 +12,8 @@ PADDING = 8  # Tokens are read eight bytes at a time, so this many spare bytes m
 SEPARATOR = 0x0A
 
 _BATCH = 256  # Slots are prefetched for this many tokens before any is looked up.
+
+Spans = tuple[np.ndarray, np.ndarray, np.ndarray]  # text, starts, ends
 
 
 class Interner:
@@ -26,27 +28,29 @@ class Interner:
     def spelling(self, number: int) -> bytes:
         return self._spellings[self._offsets[number] : self._offsets[number + 1] - 1].tobytes()
 
-    def number(
-        self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray, add: bool = True
-    ) -> tuple[np.ndarray, bytes]:
-        """The number of each token text[start:end], and the new tokens, each followed by a newline.
-
-        Without `add`, a new token is not kept, and its number is -1.
-        """
-        numbers = np.empty(len(starts), np.int32)
-        fingerprints = np.empty(_BATCH, np.uint64)
-        first_new, done = self._offsets[self.size], 0
-        if len(self._spellings) < (needed := first_new + add * int((ends - starts).sum()) + len(starts) + PADDING):
-            self._spellings = np.concatenate([self._spellings[:first_new], np.zeros(needed, np.uint8)])
+    def number(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, bytes]:
+        """The number of each token text[start:end], and the new tokens, each followed by a newline."""
+        numbers, first_new, done = np.empty(len(starts), np.int32), self._offsets[self.size], 0
+        if len(self._spellings) < (needed := first_new + int((ends - starts).sum()) + len(starts) + PADDING):
+            spellings, self._spellings = self._spellings[:first_new], np.zeros(2 * needed, np.uint8)
+            self._spellings[:first_new] = spellings
         while True:
-            table = self._slots, self._spellings, self._offsets, self.size, self._salt, add
-            done, self.size = _number(text, starts, ends, done, numbers, fingerprints, *table)
+            done, self.size = _number(text, starts, ends, done, numbers, *self._table(), True)
             if done == len(starts):
                 return numbers, self._spellings[first_new : self._offsets[self.size]].tobytes()
             larger = np.zeros(2 * len(self._slots), np.uint64)
             _move(self._slots, larger, self._salt)
             self._slots = larger
             self._offsets = np.pad(self._offsets, (0, len(self._offsets) - 1))
+
+    def find(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The number of each token, or -1. It changes nothing, so threads may share it."""
+        numbers = np.empty(len(starts), np.int32)
+        _number(text, starts, ends, 0, numbers, *self._table(), False)
+        return numbers
+
+    def _table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]:
+        return np.empty(_BATCH, np.uint64), self._slots, self._spellings, self._offsets, self.size, self._salt
 
 
 @inline
@@ -66,7 +70,8 @@ def _fingerprint(address: int, length: int, salt: int) -> np.uint64:
 
 @inline
 def _home(slots: np.ndarray, fingerprint: np.uint64, salt: int) -> np.uint64:
-    return draw(salt, Int(fingerprint)) & Bits(len(slots) - 2)
+    """From the hash's high bits, so that a move to a larger table writes it in order."""
+    return Bits(2 * below(draw(salt, Int(fingerprint)), len(slots) // 2))
 
 
 @inline
@@ -98,7 +103,7 @@ def _number(
     add: bool,
 ) -> tuple[int, int]:
     """Numbers the tokens from `done` on, stopping early if the table may fill. Returns the new `done` and `size`."""
-    while done < len(starts) and size + _BATCH < len(offsets):
+    while done < len(starts) and (size + _BATCH < len(offsets) or not add):
         batch = min(_BATCH, len(starts) - done)
         for i in range(batch):
             at = Bits(done + i)

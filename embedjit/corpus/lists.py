@@ -5,15 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from embedjit.corpus.builder import Builder, Encoded
+from embedjit.corpus.builder import Builder, Encoded, check_offsets
+from embedjit.corpus.interner import PADDING, Interner, Spans
 from embedjit.errors import EmbedjitError
 
-_BLOCK = 2**18  # tokens
+_BLOCK = 2**16  # tokens
 
 
 def encode_sentences(sentences: Iterable[Iterable[Any]]) -> Encoded:
     builder = Builder(keep_empty=True)
+    interner, id_of_number = Interner(), np.zeros(0, np.int32)
     for tokens, ends in _batches(sentences):
+        if spans := _as_spans(tokens):
+            numbers, new = interner.number(*spans)
+            words = new.decode("utf-8", "surrogatepass").split("\0\n")[:-1]
+            id_of_number = np.append(id_of_number, builder.ids_of(words))
+            builder.add(id_of_number.take(numbers), np.array(ends))
+            continue
         try:
             ids = builder.ids_of(tokens)
         except TypeError as error:
@@ -22,6 +30,16 @@ def encode_sentences(sentences: Iterable[Iterable[Any]]) -> Encoded:
             ) from None
         builder.add(ids, np.array(ends))
     return builder.finish()
+
+
+def _as_spans(tokens: list[Any]) -> Spans | None:
+    """Strings as bytes that end in NUL, which the interner numbers faster than a dictionary would; else None."""
+    try:
+        text = np.frombuffer("\0".join(tokens).encode("utf-8", "surrogatepass") + b"\0" + b" " * PADDING, np.uint8)
+    except TypeError:
+        return None
+    ends = (np.flatnonzero(text == 0) + 1).astype(np.int32)
+    return (text, np.append(np.int32(0), ends[:-1]), ends) if len(ends) == len(tokens) and len(text) < 2**31 else None
 
 
 def _batches(sentences: Iterable[Iterable[Any]]) -> Iterator[tuple[list[Any], list[int]]]:
@@ -47,8 +65,6 @@ def encode_ids(
     ids: Any, offsets: Any, pad: int | None, keys: Callable[[np.ndarray], list] = np.ndarray.tolist
 ) -> Encoded:
     """Renumbers integers of any size by first appearance, a block at a time. `keys` names the distinct ones."""
-    from embedjit.corpus.interner import Interner  # Token lists need no kernel.
-
     ids = np.asarray(ids)
     if ids.dtype.kind not in "iu":
         raise EmbedjitError(
@@ -70,14 +86,6 @@ def encode_ids(
         builder.ids_of(keys(np.frombuffer(new, [("id", wide), ("separator", np.uint8)])["id"]))
         builder.add(numbers, ends)
     return builder.finish()
-
-
-def check_offsets(offsets: Any, tokens: int) -> np.ndarray:
-    offsets = np.asarray(offsets)
-    usable = offsets.ndim == 1 and len(offsets) > 0 and offsets.dtype.kind in "iu"
-    if not usable or offsets[0] != 0 or offsets[-1] != tokens or (offsets[1:] < offsets[:-1]).any():
-        raise EmbedjitError(f"offsets must be integers that rise from 0 to the number of ids, {tokens:,}.")
-    return offsets.astype(np.int64, copy=False)
 
 
 def _rows(ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

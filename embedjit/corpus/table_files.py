@@ -20,6 +20,7 @@ from embedjit.corpus.builder import GrowingArray, spill_budget
 from embedjit.errors import EmbedjitError, FormatError, one_of
 from embedjit.formats.files import TABLE_FORMATS, list_files, table_format, text_blocks
 from embedjit.keys import composed, preview
+from embedjit.threads import ahead_in_threads
 
 _HEAD = 2**18  # bytes in which the header must lie
 _BLOCK = 2**23  # bytes; also the longest row
@@ -141,10 +142,11 @@ def _from_csv(path: Path, data: memoryview, names: list[str], delimiter: str | N
             newlines_in_values=re.compile(b'"').search(data, start) is not None,
             invalid_row_handler=lambda row: "error" if row.text.strip(delimiter + " \t") else "skip",
         ),
-        pyarrow.csv.ConvertOptions(include_columns=numbers, column_types=dict.fromkeys(numbers, pa.string())),
+        pyarrow.csv.ConvertOptions(include_columns=numbers, column_types=dict.fromkeys(numbers, pa.large_string())),
     )
-    for batch in reader:
-        yield pa.table([pc.utf8_trim_whitespace(column) for column in batch.columns], names)
+    yield from ahead_in_threads(
+        lambda batch: pa.table([*map(pc.utf8_trim_whitespace, batch.columns)], names), reader, 1
+    )
 
 
 def _from_json(path: Path, data: memoryview, names: list[str]) -> Any:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from embedjit.corpus import table_files
 from embedjit.corpus.builder import Builder, Encoded
+from embedjit.corpus.interner import PADDING, Interner
 from embedjit.corpus.text import Tokenizer, encode_text
 from embedjit.corpus.times import sort_keys
 from embedjit.errors import EmbedjitError
@@ -98,8 +99,17 @@ def _coded(column: Any, name: str) -> tuple[Any, np.ndarray]:
         if (numbers != np.rint(numbers)).any() or np.abs(numbers).max(initial=0) >= 2 / np.finfo(numbers.dtype).eps:
             raise EmbedjitError(f"The column {name!r} holds floats, which cannot keep ids exact. Use integers or text.")
         column = column.cast(pa.int64())
-    coded = column.dictionary_encode().combine_chunks()
-    return coded.dictionary, coded.indices.to_numpy()
+    if not (len(column) and pa.types.is_large_string(column.type)):
+        coded = column.dictionary_encode().combine_chunks()
+        return coded.dictionary, coded.indices.to_numpy()
+    interner, parts, values = Interner(), [], []  # On text, it is several times as fast as Arrow's dictionary.
+    for chunk in filter(len, column.chunks):
+        offsets = np.frombuffer(chunk.buffers()[1], np.int64)[chunk.offset : chunk.offset + len(chunk) + 1]
+        text = np.frombuffer(chunk.buffers()[2][offsets[0] : offsets[-1]].to_pybytes() + bytes(PADDING), np.uint8)
+        known, offsets = interner.size, offsets - offsets[0]
+        parts.append(interner.number(text, offsets[:-1], offsets[1:])[0])
+        values.append(chunk.filter(np.diff(np.maximum.accumulate(np.append(known - 1, parts[-1]))) > 0))
+    return pa.chunked_array(values), np.concatenate(parts)
 
 
 def _lists(batches: Iterable[Any], name: str) -> Iterator[tuple[list[Key], np.ndarray, np.ndarray]]:
@@ -115,7 +125,9 @@ def _events(
     batches: Iterable[Any], names: list[str], time_format: str | None
 ) -> tuple[list[Key], np.ndarray, np.ndarray]:
     """Groups come in order of first appearance, and events with equal times in the table's order."""
-    parts = [pa.table(list(map(_plain, batch.columns)), batch.schema.names) for batch in batches]
+    parts = in_threads(
+        lambda batch: pa.table([*map(_plain, batch.columns)], batch.schema.names), batches, usable_cores()
+    )
     try:
         table = pa.concat_tables(parts, promote_options="default")
     except pa.ArrowException as error:
