@@ -69,12 +69,12 @@ def grid():
     for name, (sentences, settings) in cells.items():
         for sg, method in ((1, "Skip-gram"), (0, "CBOW")):
             race_training(f"{method}, {name}", sentences, sg=sg, **settings)
-    for name, lists in (("nine short sentences", news[:9]), ("a million tokens", news)):
+    for name, corpora in (("nine sentences, 100 times", [news[:9]] * 100), ("a million tokens", [news])):
         ours, theirs = (
-            lambda kind=kind, lists=lists: kind(lists, min_count=1, workers=WORKERS)
+            lambda kind=kind, corpora=corpora: [kind(lists, min_count=1, workers=WORKERS) for lists in corpora]
             for kind in (embedjit.Word2Vec, gensim.models.Word2Vec)
         )
-        race(f"`Word2Vec(lists)` on {name}, whole", ours, theirs)
+        race(f"`Word2Vec(lists)` on {name}", ours, theirs)
 
 
 def counting():

@@ -2,9 +2,11 @@
 
 import csv
 import dataclasses
+import logging
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +15,12 @@ import numpy as np
 from embedjit.errors import FormatError, one_of
 from embedjit.formats import store
 from embedjit.formats.files import PathLike, ending, list_files, read_block, reading, text_lines
-from embedjit.keys import composed
+from embedjit.keys import composed, preview
 
 if TYPE_CHECKING:
     from embedjit.space import Space
+
+log = logging.getLogger(__name__)
 
 RESTRICT_VOCAB = 300_000
 COSMUL_EPSILON = 1e-6
@@ -24,6 +28,7 @@ COSMUL_EPSILON = 1e-6
 Pair = tuple[str, str, float]
 Analogies = list[tuple[str, list[tuple[str, ...]]]]  # (section, its questions a : b :: c : d)
 
+_SPOILED_SCORE = re.compile(r"n/?an?|null|none|-?inf(inity)?|#.*|.*\d[.,]\d.*", re.IGNORECASE)
 _LARGEST_SET = 2**26  # bytes
 _BATCH_CELLS = 2**25  # The most cosines held at once.
 
@@ -105,7 +110,7 @@ def _records(path: PathLike, delimiter: str | None, encoding: str) -> Iterator[t
 
 def _number(text: str) -> float | None:
     try:
-        value = float(text.replace(",", ".").replace("−", "-"))
+        value = float(unicodedata.normalize("NFKC", text).replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
     return value if math.isfinite(value) else None
@@ -114,30 +119,44 @@ def _number(text: str) -> float | None:
 def read_pairs(path: PathLike, delimiter: str | None = None, encoding: str = "utf-8-sig") -> list[Pair]:
     """Lines of two words and a score. Titles and headers may come before the first."""
     pairs: list[Pair] = []
+    skipped = []
     for number, fields in _records(path, delimiter, encoding):
         score = _number(fields[2]) if len(fields) == 3 else None
         if score is not None and all(fields):
             pairs.append((fields[0], fields[1], score))
-        elif pairs:
+        elif pairs or (len(fields) == 3 and _SPOILED_SCORE.fullmatch(fields[2])):
             raise FormatError(f"{path}, line {number}: expected two words and a score, but found {fields!r:.80}.")
+        else:
+            skipped.append(fields)
     if not pairs:
         raise FormatError(f"{path} has no line of two words and a score, so it is not a similarity set.")
+    _warn_of_titles(path, skipped[:-1] if skipped and len(skipped[-1]) == 3 else skipped)  # A header is usual.
     return pairs
 
 
 def read_analogies(path: PathLike, encoding: str = "utf-8-sig") -> Analogies:
     """Lines of four words, perhaps in sections that start with ": name"."""
     sections: Analogies = [("", [])]
+    skipped = []
     for number, fields in _records(path, None, encoding):
         if fields[0].startswith(":") and len(fields) != 4:
             sections.append((" ".join(fields).lstrip(": "), []))
         elif len(fields) == 4:
             sections[-1][1].append(tuple(fields))
-        elif any(questions for _, questions in sections):
+        elif len(sections) > 1 or sections[0][1]:
             raise FormatError(f"{path}, line {number}: expected four words, but found {fields!r:.80}.")
+        else:
+            skipped.append(fields)
     if not any(questions for _, questions in sections):
         raise FormatError(f"{path} has no line of four words, so it is not an analogy set.")
+    _warn_of_titles(path, skipped)
     return [(name, questions) for name, questions in sections if name or questions]
+
+
+def _warn_of_titles(path: PathLike, skipped: list[list[str]]) -> None:
+    """A spoiled first item looks like a title."""
+    if skipped:
+        log.warning("%s: skipped as titles: %s.", path, preview([" ".join(fields) for fields in skipped]))
 
 
 def _folding(case_insensitive: bool) -> Callable[[str], str]:

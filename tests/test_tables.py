@@ -126,3 +126,8 @@ def test_text_and_list_columns(kind):
 def test_quotes_in_text_files(tmp_path):
     assert read(tmp_path, 'id,body\n1,"a, ""b""\nc"\n2,5" nail\n', text="body") == [["a,", '"b"', "c"], ['5"', "nail"]]
     assert read(tmp_path, 'id\tbody\n1\t"a b\n2\t"c" d\n', "a.tsv", text="body") == [['"a', "b"], ['"c"', "d"]]
+
+
+def test_a_group_is_one_however_its_accent_is_typed(tmp_path):
+    (path := tmp_path / "events.csv").write_text("user,item\nZo\u00eb,a\nbob,b\nZoe\u0308,c\n", "utf-8")
+    assert list(Corpus.from_table(path, item="item", group="user")) == [["a", "c"], ["b"]]

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import embedjit
 from embedjit import EmbedjitError, KeyedVectors
+from embedjit.evaluation import read_pairs
 from embedjit.space import largest
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*init_sims")  # gensim's own
@@ -146,3 +147,16 @@ def test_an_unknown_key_is_an_error_with_suggestions():
         KeyedVectors.from_arrays([10, 20], np.eye(2))[1]
     with pytest.raises(KeyError, match="Did you mean 'garden'"):
         KeyedVectors.from_arrays(["garden", "house"], np.eye(2)).most_similar("gardn")
+
+
+@pytest.mark.parametrize("score", ["n/a", "NaN", "#DIV/0!", "about 7.35"])
+def test_a_spoiled_first_score_is_not_taken_for_a_header(score, tmp_path):
+    (path := tmp_path / "pairs.csv").write_text(f"cat,dog,{score}\nking,queen,8.5\n")
+    with pytest.raises(embedjit.FormatError, match="line 1"):
+        read_pairs(path)
+
+
+def test_skipped_titles_are_named(tmp_path, caplog):
+    (path := tmp_path / "pairs.csv").write_text("a,b,score\ncat,dog,\nking,queen,８．５\ncar,bus,1\n", "utf-8")
+    assert read_pairs(path) == [("king", "queen", 8.5), ("car", "bus", 1)]
+    assert "cat dog" in caplog.text

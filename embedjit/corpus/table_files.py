@@ -58,6 +58,8 @@ def batches(source: Any, names: list[str], format: str | None, delimiter: str | 
 
 def _require_columns(where: Any, columns: list[Any], names: list[str]) -> None:
     listed = preview([column for column in columns if column != ""], 40)
+    if not listed:
+        raise EmbedjitError(f"{where} is empty: it has no columns.")
     if not names:
         raise EmbedjitError(
             f"{where} is a table, with the columns {listed}. Name its text column with --text (text=), or its events "

@@ -149,7 +149,9 @@ def _events(
             return _coded(table[index], names[index])
         return _stable_order(sort_keys(table[2], names[2], time_format)) if len(names) > 2 else np.arange(len(table))
 
-    by_time, (values, items), (_, groups) = in_threads(prepare, (2, 0, 1), min(3, usable_cores()))
+    by_time, (values, items), (owners, groups) = in_threads(prepare, (2, 0, 1), min(3, usable_cores()))
+    if pa.types.is_large_string(owners.type) and not pc.all(pc.string_is_ascii(owners)).as_py():
+        groups = _coded(pc.utf8_normalize(owners, "NFD"), names[1])[1][groups]  # An accent typed either way.
     return values.to_pylist(), items[by_time[_stable_order(groups[by_time])]], np.cumsum(np.bincount(groups))
 
 
