@@ -43,8 +43,13 @@ def fonts_for(text: str) -> list[str]:
 
 
 def place_labels(axes: Any, points: np.ndarray, labels: list[str], styles: list[dict[str, Any]]) -> None:
-    """Gives each label in turn the nearest free place, with a line to its point if that is far."""
+    """Gives each label in turn the nearest free place, with a line to its point if that is far.
+
+    Any points past the labels are only kept clear.
+    """
     families = fonts_for("".join(labels))
+    if len(families) > 1:  # Fonts for other scripts often have no bold face.
+        styles = [style | {"weight": "normal"} for style in styles]
     axes.figure.draw_without_rendering()
     axes.set_autoscale_on(False)
     pixels, frame, to_data = axes.transData.transform(points), axes.bbox, axes.transData.inverted().transform

@@ -45,7 +45,8 @@ def plot_drift(before: Any, after: Any, word: Key, topn: int = 10, names: Sequen
     axes.annotate(
         "", points[1], points[0], arrowprops={"arrowstyle": "->", "color": "#999999", "shrinkA": 6, "shrinkB": 6}
     )
-    _draw_map(axes, points, labels, colours, 2)
+    arrow = np.linspace(points[0], points[1], 200)
+    _draw_map(axes, np.vstack([points, arrow]), labels, colours, 2)
     return axes.figure
 
 
@@ -91,7 +92,8 @@ def _flatten(vectors: np.ndarray) -> np.ndarray:
 
 
 def _draw_map(axes: Any, points: np.ndarray, labels: Sequence[Key], colours: list[str], leading: int) -> None:
-    axes.scatter(*points.T, s=[45 if i < leading else 12 for i in range(len(points))], c=colours, zorder=3)
+    sizes = [45 if i < leading else 12 for i in range(len(labels))]
+    axes.scatter(*points[: len(labels)].T, s=sizes, c=colours, zorder=3)
     styles = [{"color": colour, "size": 9.5} for colour in colours]
     styles[:leading] = [style | {"size": 12, "weight": "bold"} for style in styles[:leading]]
     place_labels(axes, points, [literal(label) for label in labels], styles)
