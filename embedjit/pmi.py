@@ -15,7 +15,7 @@ from embedjit.matrix import Counts, WordMatrix, csr_from
 from embedjit.threads import balanced_ranges, in_threads, resolve_workers
 
 _TASK = 2**20  # cells
-_JUST_OVER_ONE = 1 + 1e-12  # A PMI of 0 must not be kept for its rounding error.
+_JUST_OVER_ONE = 1 + 2**-23  # in float32. A PMI of 0 must not be kept for its rounding error.
 
 
 def pmi_matrix(
