@@ -56,7 +56,7 @@ class _Row(NamedTuple):
 
 def cooccurrences(
     corpus: Any,
-    window: Window = 5,
+    window: Window = 10,
     min_count: int = 5,
     sample: float = 0,
     weighting: str = "linear",

@@ -60,7 +60,12 @@ decoding = together(
 )
 
 windows = together(
-    option("--window", type=_Window(), metavar=_Window.name, help="How far a context reaches.  [default: 5]"),
+    option(
+        "--window",
+        type=_Window(),
+        metavar=_Window.name,
+        help="How far a context reaches.  [default: 5; for counts, 10]",
+    ),
     option("--min-count", type=int, help="Drop words that are rarer than this.  [default: 5]"),
     option("--max-final-vocab", type=int, help="Keep at most this many words."),
     option("--sample", type=float, help="Thin out words above this share of the tokens; 0 keeps all."),
