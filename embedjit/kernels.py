@@ -30,7 +30,7 @@ from embedjit.simd import (
 from embedjit.step import TILE, descend, descend_one, loss_of, score, tile_at, to_gradients
 from embedjit.windows import Text, draw_noise, plan_windows
 
-MAX_BLOCK = 10  # The most context words in one step, and so the most that share negatives.
+MAX_BLOCK = 10  # The largest `job.block`.
 AHEAD = 2  # Rows are fetched this many windows before their use.
 RING = 4  # So the lists of outputs for this many windows are kept in turn.
 SEEN = 4096  # Entries in the table that spots a word repeated within a block.
@@ -113,7 +113,7 @@ def train_windows(
                 cursor = list_samples(model, job, own, word, after_path, cursor)
             if job.sg:
                 block += 1
-                inputs, at = list_contexts(model, own, centre, at, block)
+                inputs, at = list_contexts(model, job, own, centre, at, block)
                 loss += step_contexts(model, own, inputs, start, stop, rate, measuring)
             else:
                 inputs, at = 1, own.ends[centre]
@@ -188,10 +188,10 @@ def fill_tile(own: Scratch, stop: int) -> int:
 
 
 @inline
-def list_contexts(model: Model, own: Scratch, centre: int, at: int, block: int) -> tuple[int, int]:
+def list_contexts(model: Model, job: Job, own: Scratch, centre: int, at: int, block: int) -> tuple[int, int]:
     """Skip-gram: lists context words from `at` as inputs, up to a repeat. Returns their number and where it stopped."""
     count, end = Int(0), own.ends[centre]
-    while at < end and count < MAX_BLOCK:
+    while at < end and count < job.block:
         word = own.words[np.uint64(at)]
         if own.seen[np.uint64(word & (SEEN - 1))] == block:
             break

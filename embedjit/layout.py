@@ -32,6 +32,7 @@ class Job(NamedTuple):
     left: int
     right: int
     shrink: bool
+    block: int  # The most context words in one step, and so the most that share negatives.
     isolated: bool  # Whether a worker writes only to private copies of rows, for a later merge.
     chunk: int  # tokens
     loss_every: int  # The loss is measured on one window in this many, a power of two.

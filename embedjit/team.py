@@ -52,7 +52,13 @@ def job_for(settings: Settings, words: int, corpus: Any, longest_chunk: float = 
     chunk = max(1, int(min(MAX_CHUNK, CHUNK_WORK / work, longest_chunk)))
     loss_every = 2 ** min(7, (corpus.token_count // (2 * MEASURED_WINDOWS)).bit_length())
     modes = bool(settings.sg), bool(settings.hs), settings.negative, bool(settings.cbow_mean)
-    return Job(*modes, left, right, shrink, False, chunk, loss_every, 0, 0.0, 0.0)
+    block = block_limit(settings.alpha, min(contexts, corpus.token_count / max(1, len(corpus))))
+    return Job(*modes, left, right, shrink, block, False, chunk, loss_every, 0, 0.0, 0.0)
+
+
+def block_limit(rate: float, contexts: float) -> int:
+    """A block's scores ignore its own moves, so blocks shrink where a window moves its rows far. Fitted on walks."""
+    return min(kernels.MAX_BLOCK, math.ceil(3 / max(0.1, rate * contexts) ** 2))
 
 
 def chunk_starts(tokens: int, chunk: int, seed: int) -> np.ndarray:
@@ -84,7 +90,7 @@ class Team:
         # Replicas have room for every row, but the system gives memory only to the part that they fill.
         private = 2 + (rows if job.isolated else 2 * len(hot))
         reach = min(job.left + job.right, len(text.ids))
-        blocks = -(-reach // kernels.MAX_BLOCK) if job.sg else 1
+        blocks = -(-reach // job.block) if job.sg else 1
         draws = job.chunk * blocks * -(-job.negative // kernels.USES) + kernels.NOISE_MARGIN + job.negative
         outputs = int(np.diff(model.paths).max(initial=0)) + job.negative + 1 + TILE + LANES
 

@@ -253,11 +253,8 @@ class Word2Vec:
         client: Any = None,
     ) -> None:
         self._require_own_keys()
-        settings, vocab, listeners = (
-            dataclasses.replace(self.settings, epochs=run.epochs),
-            self.vocab,
-            list(callbacks or ()),
-        )
+        settings = dataclasses.replace(self.settings, epochs=run.epochs, alpha=run.start_alpha, min_alpha=run.end_alpha)
+        vocab, listeners = self.vocab, list(callbacks or ())
         vocab.sample, vocab.ns_exponent = settings.sample, settings.ns_exponent
         vocab.require_pairs(corpus, "corpus")
         if validation is not None:

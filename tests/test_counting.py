@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from conftest import separates_topics
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
@@ -86,6 +86,7 @@ def test_counts_do_not_depend_on_workers_or_shards(monkeypatch):
     st.booleans(),
     st.sampled_from([scipy.sparse.csr_array, scipy.sparse.coo_matrix, scipy.sparse.csc_array, scipy.sparse.lil_array]),
 )
+@example(np.array([[3 * 10**9, 1], [1, 1]]), 1, 1, True, scipy.sparse.csr_array)
 def test_pmi_equals_the_dense_formula(dense, cds, neg, positive, kind):
     smoothed, counts = dense.sum(axis=0) ** cds, kind(dense)
     with np.errstate(all="ignore"):

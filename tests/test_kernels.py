@@ -22,23 +22,23 @@ def block_step(x, scored, weights, outputs, signs, rate):
     return change, (np.logaddexp(0, -margins) * (signs != 0)).sum()
 
 
-def blocks_of(contexts):
-    """Runs of at most ten words, none of them twice."""
+def blocks_of(contexts, most):
+    """Runs of at most so many words, none of them twice."""
     blocks = [[]]
     for word in contexts:
-        if word in blocks[-1] or len(blocks[-1]) == 10:
+        if word in blocks[-1] or len(blocks[-1]) == most:
             blocks.append([])
         blocks[-1].append(word)
     return blocks
 
 
-def reference(weights, sentences, model, noise, rate):
+def reference(weights, sentences, model, noise, rate, most):
     """One pass with full windows. `noise` is the stream of noise words. Returns the summed loss."""
     words, loss, cursor = len(model.vocab), 0.0, 0
     for sentence in sentences:
         for at, centre in enumerate(sentence):
             contexts = sentence[max(0, at - model.window) : at] + sentence[at + 1 : at + 1 + model.window]
-            for block in (blocks_of(contexts) if model.sg else [contexts]) if contexts else []:
+            for block in (blocks_of(contexts, most) if model.sg else [contexts]) if contexts else []:
                 outputs, signs = [], []
                 if model.hs:
                     tree = model.vocab.huffman
@@ -74,8 +74,8 @@ CASES = MODES | {
 
 @pytest.mark.parametrize("size", [1, 7, 100, 300])
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("words", [3, 150])
-def test_update_and_loss_equal_the_reference(case, size, words):
+@pytest.mark.parametrize(("words", "block"), [(3, 10), (150, 10), (150, 3)])
+def test_update_and_loss_equal_the_reference(case, size, words, block):
     random = np.random.default_rng(size)
     sentences = [(words * random.random(length) ** 2).astype(int).tolist() for length in (1, 2, 30, 5, 14)]
     model = embedjit.Word2Vec(vector_size=size, window=7, min_count=0, sample=0, shrink_windows=False, **CASES[case])
@@ -84,14 +84,23 @@ def test_update_and_loss_equal_the_reference(case, size, words):
     with model.weights.packed() as table:
         table[:, :size] = random.normal(0, size**-0.25, (len(table), size))
         expected = table[:, :size].astype(float)
-        job = job_for(model.settings, words, corpus)._replace(chunk=corpus.token_count, loss_every=1)
+        job = job_for(model.settings, words, corpus)._replace(chunk=corpus.token_count, loss_every=1, block=block)
         team = Team(text_of(corpus, model.vocab), model_of(table, model.vocab, model.settings, model.frozen), job, 1)
         loss, measured, predictions = team.train(np.zeros(1, np.int64), Stretch(5, 0.01, 0.01))
         noise = (team.scratch.noise[0] - table.ctypes.data) // table.strides[0] - words
-        assert loss == pytest.approx(reference(expected, sentences, model, noise, 0.01), rel=1e-4)
+        assert loss == pytest.approx(reference(expected, sentences, model, noise, 0.01, block), rel=1e-4)
         assert measured == predictions > 0
         np.testing.assert_allclose(table[:, :size], expected, atol=1e-4)
         assert not table[:, size:].any()
+
+
+@pytest.mark.parametrize(
+    ("length", "window", "alpha", "block"),
+    [(80, 10, 0.05, 10), (80, 40, 0.025, 3), (80, 40, 0.05, 1), (8, 40, 0.05, 10)],
+)
+def test_blocks_shrink_only_where_a_wide_window_meets_a_high_rate(length, window, alpha, block):
+    corpus = embedjit.Corpus.from_ids(np.ones((5, length), int))
+    assert job_for(embedjit.Word2Vec(sg=1, window=window, alpha=alpha).settings, 1, corpus).block == block
 
 
 planned = numba.njit(plan_windows.py_func)
