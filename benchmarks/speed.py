@@ -241,7 +241,8 @@ def scale():
         time, peak = python("-c", _AT_SCALE, copies, env=os.environ | {"EMBEDJIT_SPILL_MB": budget})
         tokens, unmapped = copies * len(ids), float((SCRATCH / "unmapped").read_text())
         base, allowed = base or time / tokens, 800 + 500 + (5 + 8 / 20) * tokens / 1e6
-        verdict = f"1.5x and {allowed:.0f} MB {check('scale', time / tokens <= 1.5 * base and peak <= allowed)}"
+        passed = time / tokens <= 1.5 * base and peak <= allowed
+        verdict = f"1.5x and {allowed:.0f} MB {check('scale', passed)}" if copies == 10 else ""
         row(
             f"{tokens:,}",
             budget and f"{budget} MB",

@@ -140,8 +140,7 @@ class ClusterEngine(Engine):
     def __init__(self, shards: Shards, vocab: Vocab, settings: Settings, model: Model) -> None:
         self._shards, self._model, self._size = shards, model, settings.vector_size
         self.replicas = len(shards.futures)
-        self._job, between_merges = replica_job(settings, len(vocab), shards, self.replicas)
-        self.round_chunks = self.replicas * between_merges
+        self._job, self.between_merges = replica_job(settings, len(vocab), shards, self.replicas)
         self.chunks = sum(-(-size // self._job.chunk) for size in shards.sizes)
         self._texts = [shards.submit(n, text_of, future, vocab) for n, future in enumerate(shards.futures)]
         no_text = Text(*np.zeros((4, 0), np.int32))

@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -18,23 +19,24 @@ _ROUND_CHUNKS = 32  # for each core: short enough for Ctrl-C, and long enough th
 _TOKENS_PER_WORKER = 10_000  # A smaller share of an epoch does not repay starting a thread.
 # Private rows learn more slowly the longer they stay apart, so even a short run is cut into many pieces.
 _CHUNKS_IN_A_RUN = 2000
-_MERGES_PER_REPLICA, _MOST_MERGES = 100, 1000
+_MERGES, _MOST_MERGES = 30, 1000  # in a run at the full rate; the first is times the replicas squared
 
 
 class Engine(abc.ABC):
     """Trains an epoch's `chunks`, a round at a time. After each round the weights are whole."""
 
     chunks: int
-    round_chunks: int
+    round_chunks: float = math.inf  # at most
     replicas = 0
+    between_merges = 0.0  # A replica's chunks in a round, at the full learning rate.
 
-    def round_size(self, done: int) -> int:
-        """The chunks in the next round. Early in a run rows move fast, so replicas merge more often then."""
-        return (
-            min(self.round_chunks, self.replicas * (1 + done // (8 * self.replicas)))
-            if self.replicas
-            else self.round_chunks
-        )
+    def round_size(self, done: int, epochs: int) -> int:
+        """The chunks in the next round. Replicas merge as often as rows move: most at the start, and least at the end."""
+        if not self.replicas:
+            return int(self.round_chunks)
+        rate = max(1 / 4, 1 - done / (epochs * self.chunks))
+        each = min(1 + done // (8 * self.replicas), self.between_merges / rate, self.round_chunks / self.replicas)
+        return self.replicas * max(1, round(each))
 
     @abc.abstractmethod
     def train(self, first: int, last: int, stretch: Stretch) -> np.ndarray:
@@ -42,11 +44,11 @@ class Engine(abc.ABC):
 
 
 class Local(Engine):
-    def __init__(self, team: Team, round_chunks: int) -> None:
+    def __init__(self, team: Team, round_chunks: int, between_merges: float = 0) -> None:
         self._team, tokens = team, len(team.text.ids)
         self._starts = functools.lru_cache(1)(functools.partial(chunk_starts, tokens, team.job.chunk))
         self.chunks, self.round_chunks = -(-tokens // team.job.chunk), round_chunks
-        self.replicas = team.workers * team.job.isolated
+        self.replicas, self.between_merges = team.workers * team.job.isolated, between_merges
 
     def train(self, first: int, last: int, stretch: Stretch) -> np.ndarray:
         tally = self._team.train(self._starts(stretch.seed)[first:last], stretch)
@@ -55,11 +57,12 @@ class Local(Engine):
         return tally
 
 
-def replica_job(settings: Settings, words: int, corpus: Any, replicas: int) -> tuple[Job, int]:
+def replica_job(settings: Settings, words: int, corpus: Any, replicas: int) -> tuple[Job, float]:
     """The job for replicas, and the chunks that each trains between merges."""
-    share = corpus.token_count * settings.epochs / replicas / min(_MOST_MERGES, _MERGES_PER_REPLICA * replicas)
+    merges = min(_MOST_MERGES, _MERGES * replicas**2)
+    share = corpus.token_count * settings.epochs / replicas / merges
     job = job_for(settings, words, corpus, max(64, share))._replace(isolated=True)
-    return job, max(1, round(share / job.chunk))
+    return job, share / job.chunk
 
 
 def local_engine(corpus: Corpus, vocab: Vocab, settings: Settings, model: Model) -> Engine:
@@ -68,7 +71,7 @@ def local_engine(corpus: Corpus, vocab: Vocab, settings: Settings, model: Model)
     workers = min(settings.workers, 1 + corpus.token_count // min(_TOKENS_PER_WORKER, job.chunk))
     if settings.deterministic and workers > 1:
         job, between_merges = replica_job(settings, len(vocab), corpus, workers)
-        return Local(Team(text, model, job, workers), workers * min(between_merges, _ROUND_CHUNKS))
+        return Local(Team(text, model, job, workers), 2 * workers * _ROUND_CHUNKS, between_merges)
     chunk = min(job.chunk, max(256, corpus.token_count * settings.epochs // _CHUNKS_IN_A_RUN))
     round_chunks, job = _ROUND_CHUNKS * min(workers, usable_cores()) * job.chunk // chunk, job._replace(chunk=chunk)
     return Local(Team(text, model, job, workers, hot_rows(model, vocab, job) if workers > 1 else None), round_chunks)

@@ -121,7 +121,7 @@ class Trainer:
 
     def _train_round(self) -> None:
         run, chunks = self.run, self.engine.chunks
-        last = min(chunks, run.chunk + self.engine.round_size(run.epoch * chunks + run.chunk))
+        last = min(chunks, run.chunk + self.engine.round_size(run.epoch * chunks + run.chunk, run.epochs))
         stretch = Stretch(derive_seed(run.seed, run.epoch), run.rate_at(run.chunk / chunks), run.rate_at(last / chunks))
         tally = self.engine.train(run.chunk, last, stretch)
         run.chunk, run.tally = last, tuple((run.tally + tally).tolist())
@@ -167,7 +167,7 @@ class Trainer:
 
 def mean_loss(engine: Engine) -> float:
     """The loss of a prediction, over one pass that learns nothing. Each call draws the same windows and negatives."""
-    step = engine.round_size(0)
+    step = engine.round_size(0, 1)
     rounds = (engine.train(at, at + step, Stretch(0, 0.0, 0.0)) for at in range(0, engine.chunks, step))
     loss, measured, _ = sum(rounds, np.zeros(3)).tolist()
     return loss / measured if measured else math.nan
