@@ -31,7 +31,7 @@ class Engine(abc.ABC):
     between_merges = 0.0  # A replica's chunks in a round, at the full learning rate.
 
     def round_size(self, done: int, epochs: int) -> int:
-        """The chunks in the next round. Replicas merge as often as rows move: most at the start, and least at the end."""
+        """The chunks in the next round. Replicas merge as often as rows move: most at the start, least at the end."""
         if not self.replicas:
             return int(self.round_chunks)
         rate = max(1 / 4, 1 - done / (epochs * self.chunks))
