@@ -22,7 +22,7 @@ from embedjit.matrix import Counts, csr_from
 from embedjit.reading import read_corpus
 from embedjit.settings import SENTENCE, Window, check_seed, check_window, window_sides
 from embedjit.simd import address_of, prefetch
-from embedjit.threads import ahead_in_threads, balanced_ranges, resolve_workers
+from embedjit.threads import ahead_in_threads, balanced_ranges, in_threads, resolve_workers
 from embedjit.vocab import Vocab
 from embedjit.windows import Text, is_kept, text_of
 
@@ -43,6 +43,7 @@ class Plan(NamedTuple):
     weights: np.ndarray  # float64 whole numbers, for the offsets -left to right
     columns_per_word: int  # 1, or for positional contexts one for each offset
     keep_gaps: bool
+    subsampled: bool
     seed: int
 
 
@@ -83,7 +84,8 @@ def cooccurrences(
     vocab.require_pairs(corpus)
     left, right = window_sides(window, corpus.longest_sentence)
     weights, unit = _weights("flat" if (window, weighting) == (SENTENCE, "linear") else weighting, left, right)
-    plan = Plan(len(vocab), left, right, weights, len(weights) if positional else 1, bool(keep_gaps), derive_seed(seed))
+    per_word = len(weights) if positional else 1
+    plan = Plan(len(vocab), left, right, weights, per_word, bool(keep_gaps), vocab.sample > 0, derive_seed(seed))
     if isinstance(corpus, Corpus):
         matrix = count_pairs(corpus, 0, vocab, plan, threads)
     else:
@@ -144,9 +146,7 @@ def _lines(text: Text, plan: Plan) -> Iterator[tuple[np.ndarray, int, int, tuple
 def _count_line(
     line: np.ndarray, first: int, end: int, plan: Plan, workers: int, read: tuple[int, int], tokens: int
 ) -> scipy.sparse.csr_array:
-    starts, places = np.zeros(plan.words + 4, np.int64), np.empty(end - first, np.int32)
-    _index_places(line, first, end, starts, places)
-    starts = starts[1 : plan.words + 2]  # The ends of sentences come first, and gaps last.
+    starts, places = _index_places(line, first, end, plan.words, workers)
     columns, reach = plan.words * plan.columns_per_word, plan.left + plan.right
     row_ends = np.zeros(plan.words + 1, np.int64)
     most_cells = np.minimum(np.diff(starts) * reach, columns)
@@ -179,8 +179,9 @@ def _lay_out(text: Text, plan: Plan, position: int, sentence: int, line: np.ndar
     while position < len(text.ids) and size < len(line) - 1:
         stop = min(text.offsets[sentence], position + len(line) - 1 - size)
         for at in range(position, stop):
-            kept = is_kept(text, plan.seed, at)
-            line[np.uint64(size)] = plan.words + (text.words[np.uint32(text.ids[at])] - plan.words) * kept
+            word = text.words[np.uint32(text.ids[np.uint64(at)])]
+            kept = is_kept(text, plan.seed, at) if plan.subsampled else word >= 0
+            line[np.uint64(size)] = plan.words + (word - plan.words) * kept
             size += kept | plan.keep_gaps
         position = stop
         if position == text.offsets[sentence]:
@@ -190,17 +191,26 @@ def _lay_out(text: Text, plan: Plan, position: int, sentence: int, line: np.ndar
     return position, size
 
 
+def _index_places(line: np.ndarray, first: int, end: int, words: int, workers: int) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort, which returns (starts, places): word w is at the places[starts[w]:starts[w + 1]]."""
+    threads = min(workers, 1 + (end - first) // (_TASK + words))
+    cuts, places = np.linspace(first, end, threads + 1).astype(int).tolist(), np.empty(end - first, np.int32)
+    tallies = np.zeros((threads, words + 2), np.int64)  # The ends of sentences come first, and gaps last.
+    in_threads(lambda n: _deal(line, cuts[n], cuts[n + 1], tallies[n], places[:0]), range(threads), threads)
+    cursors = np.ascontiguousarray(np.cumsum(tallies.T).reshape(-1, threads).T - tallies)
+    starts = cursors[0, 1:].copy()
+    in_threads(lambda n: _deal(line, cuts[n], cuts[n + 1], cursors[n], places), range(threads), threads)
+    return starts, places
+
+
 @kernel
-def _index_places(line: np.ndarray, first: int, end: int, starts: np.ndarray, places: np.ndarray) -> None:
-    """A counting sort: afterwards word w is at the places[starts[w + 1]:starts[w + 2]]."""
-    for word in line[first:end]:
-        starts[np.uint64(word + 3)] += 1
-    for word in range(1, len(starts)):
-        starts[word] += starts[word - 1]
+def _deal(line: np.ndarray, first: int, end: int, cursors: np.ndarray, places: np.ndarray) -> None:
+    """Writes each place at its word's cursor, and moves that on. With no `places`, it only counts."""
     for place in range(first, end):
-        cursor = np.uint64(line[np.uint64(place)] + 2)
-        places[np.uint64(starts[cursor])] = place
-        starts[cursor] += 1
+        word = np.uint64(line[np.uint64(place)] + 1)
+        if len(places):
+            places[np.uint64(cursors[word])] = place
+        cursors[word] += 1
 
 
 @inline

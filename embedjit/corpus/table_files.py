@@ -20,7 +20,7 @@ from embedjit.corpus.builder import GrowingArray, spill_budget
 from embedjit.errors import EmbedjitError, FormatError, one_of
 from embedjit.formats.files import TABLE_FORMATS, list_files, table_format, text_blocks
 from embedjit.keys import composed, preview
-from embedjit.threads import ahead_in_threads
+from embedjit.threads import ahead_in_threads, usable_cores
 
 _HEAD = 2**18  # bytes in which the header must lie
 _BLOCK = 2**23  # bytes; also the longest row
@@ -128,26 +128,29 @@ def _from_csv(path: Path, data: memoryview, names: list[str], delimiter: str | N
     # Arrow would let a stray opening quote swallow the rows after it.
     inner = b"[^\n%s]" % re.escape(delimiter.encode())
     tidy = re.compile(rb'(?:[^"]++|(?<!%s)"(?:[^"]++|"")*+"(?!%s)|(?<=%s)")*+' % (inner, inner, inner))
-    stray = tidy.match(data, start).end()  # type: ignore[union-attr]
+    has_quotes = re.compile(b'"').search(data, start) is not None
+    stray = tidy.match(data, start).end() if has_quotes else len(data)  # type: ignore[union-attr]
     if stray < len(data) and delimiter != "\t":
         line = bytes(data[:stray]).count(b"\n") + 1
         raise FormatError(f"{path}, line {line}: a cell opens with a quote that does not close at the cell's end.")
     if not re.compile(rb"\S").search(data, start):
         return
     numbers = [str(header.index(name)) for name in wanted]
-    reader = pyarrow.csv.open_csv(
+    arguments = (
         pa.py_buffer(data[start:]),
         pyarrow.csv.ReadOptions(column_names=list(map(str, range(len(header)))), block_size=_BLOCK),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
             quote_char='"' if stray == len(data) else False,  # Many TSV files have no quoting at all.
-            newlines_in_values=re.compile(b'"').search(data, start) is not None,
+            newlines_in_values=has_quotes,
             invalid_row_handler=lambda row: "error" if row.text.strip(delimiter + " \t") else "skip",
         ),
         pyarrow.csv.ConvertOptions(include_columns=numbers, column_types=dict.fromkeys(numbers, pa.large_string())),
     )
+    # Events must fit in memory anyway, and all cores can parse them at once. Text is streamed.
+    reader = pyarrow.csv.read_csv(*arguments).to_batches() if names[1:] else pyarrow.csv.open_csv(*arguments)
     yield from ahead_in_threads(
-        lambda batch: pa.table([*map(pc.utf8_trim_whitespace, batch.columns)], names), reader, 1
+        lambda batch: pa.table([*map(pc.utf8_trim_whitespace, batch.columns)], names), reader, usable_cores()
     )
 
 
