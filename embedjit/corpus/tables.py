@@ -21,6 +21,8 @@ from embedjit.threads import in_threads, slices, usable_cores
 
 log = logging.getLogger(__name__)
 
+_STEP = 2**16  # Row numbers are made this many at a time, so that they stay in the cache.
+
 
 def encode_table(
     source: Any,
@@ -60,10 +62,11 @@ def encode_table(
         keys: list[Key] = [composed(str(value)) for value in values] if from_text else values
         keys = [key.lower() if isinstance(key, str) else key for key in keys] if lowercase else keys
         first_places = np.full(len(keys), len(codes))
-        np.minimum.at(first_places, codes, np.arange(len(codes)))
+        for part in slices(len(codes), _STEP):
+            np.minimum.at(first_places, codes[part], np.arange(part.start, part.stop))
         appearance, ids = np.argsort(first_places), np.empty(len(keys), np.int32)
         ids[appearance] = builder.ids_of(map(keys.__getitem__, appearance.tolist()))
-        builder.add(ids[codes], ends)
+        builder.add(ids.take(codes), ends)
     return builder.finish()
 
 
@@ -149,10 +152,11 @@ def _events(
             return _coded(table[index], names[index])
         return _stable_order(sort_keys(table[2], names[2], time_format)) if len(names) > 2 else np.arange(len(table))
 
-    by_time, (values, items), (owners, groups) = in_threads(prepare, (2, 0, 1), min(3, usable_cores()))
+    by_time, (values, items), (owners, groups) = in_threads(prepare, (2, 0, 1), 3)
     if pa.types.is_large_string(owners.type) and not pc.all(pc.string_is_ascii(owners)).as_py():
         groups = _coded(pc.utf8_normalize(owners, "NFD"), names[1])[1][groups]  # An accent typed either way.
-    return values.to_pylist(), items[by_time[_stable_order(groups[by_time])]], np.cumsum(np.bincount(groups))
+    items, timed_groups = in_threads(lambda column: column.take(by_time), (items, groups), 2)
+    return values.to_pylist(), items.take(_stable_order(timed_groups)), np.cumsum(np.bincount(groups))
 
 
 def _stable_order(keys: np.ndarray) -> np.ndarray:
@@ -163,7 +167,8 @@ def _stable_order(keys: np.ndarray) -> np.ndarray:
     packed = keys.astype(np.int64)
     packed -= packed[keys.argmin()]
     packed <<= bits
-    packed |= np.arange(len(keys))
+    for part in slices(len(keys), _STEP):
+        packed[part] |= np.arange(part.start, part.stop)
     packed.sort()
     packed &= (1 << bits) - 1
     return packed
