@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from embedjit.corpus import Corpus
+from embedjit.kernels import MAX_BLOCK
 from embedjit.layout import Job, Model
 from embedjit.settings import Settings
 from embedjit.team import Stretch, Team, chunk_starts, hot_rows, job_for
@@ -74,7 +75,9 @@ def local_engine(corpus: Corpus, vocab: Vocab, settings: Settings, model: Model)
         return Local(Team(text, model, job, workers), 2 * workers * _ROUND_CHUNKS, between_merges)
     chunk = min(job.chunk, max(256, corpus.token_count * settings.epochs // _CHUNKS_IN_A_RUN))
     round_chunks, job = _ROUND_CHUNKS * min(workers, usable_cores()) * job.chunk // chunk, job._replace(chunk=chunk)
-    return Local(Team(text, model, job, workers, hot_rows(model, vocab, job) if workers > 1 else None), round_chunks)
+    moves_far = job.sg and job.block < MAX_BLOCK  # Then private copies of rows would drift too far apart.
+    hot = hot_rows(model, vocab, job) if workers > 1 and not moves_far else None
+    return Local(Team(text, model, job, workers, hot), round_chunks)
 
 
 def measuring_engine(corpus: Corpus, vocab: Vocab, settings: Settings, model: Model) -> Engine:
