@@ -20,7 +20,7 @@ _ROUND_CHUNKS = 32  # for each core: short enough for Ctrl-C, and long enough th
 _TOKENS_PER_WORKER = 10_000  # A smaller share of an epoch does not repay starting a thread.
 # Private rows learn more slowly the longer they stay apart, so even a short run is cut into many pieces.
 _CHUNKS_IN_A_RUN = 2000
-_MERGES, _MOST_MERGES = 30, 1000  # in a run at the full rate; the first is times the replicas squared
+_MERGES, _MOST_MERGES = 120, 1000  # in a run at the full rate: for each replica past the first, and in all
 
 
 class Engine(abc.ABC):
@@ -60,7 +60,7 @@ class Local(Engine):
 
 def replica_job(settings: Settings, words: int, corpus: Any, replicas: int) -> tuple[Job, float]:
     """The job for replicas, and the chunks that each trains between merges."""
-    merges = min(_MOST_MERGES, _MERGES * replicas**2)
+    merges = min(_MOST_MERGES, _MERGES * max(1, replicas - 1))
     share = corpus.token_count * settings.epochs / replicas / merges
     job = job_for(settings, words, corpus, max(64, share))._replace(isolated=True)
     return job, share / job.chunk
