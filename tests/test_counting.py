@@ -60,6 +60,7 @@ def test_counts_equal_a_loop(sentences, window, weighting, options, sample, shar
                     expected[word, f"{context}_{j - i}" if options["positional"] else context] += weight
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cooccur, "SHARD", shard)
+        patch.setattr(cooccur, "_TASK", 1)  # So that even this little is split between threads.
         found = cooccurrences(sentences, window, sample=sample, weighting=weighting, **options)
     assert cells(found) == pytest.approx(dict(expected), rel=1e-6)
 
