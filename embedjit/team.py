@@ -82,9 +82,8 @@ class Team:
 
     def __init__(self, text: Text, model: Model, job: Job, workers: int, hot: np.ndarray | None = None) -> None:
         self.text, self.job, self.workers = text, job, workers
-        self.model = model._replace(
-            width=-(-model.width // LANES) * LANES
-        )  # Machines in a cluster may differ in lanes.
+        # Rounded here, because the machines of a cluster may differ in lanes.
+        self.model = model._replace(width=-(-model.width // LANES) * LANES)
         hot = np.zeros(0, int) if hot is None else hot
         rows, stride = model.weights.shape
         # Replicas have room for every row, but the system gives memory only to the part that they fill.
