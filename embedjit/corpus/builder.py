@@ -109,6 +109,19 @@ class Builder:
         return Encoded(self._ids.finish(), self._offsets.finish(), words, self._counts[: len(words)])
 
 
+class IdsByNumber:
+    """The corpus's id for each word that an interner has numbered."""
+
+    def __init__(self) -> None:
+        self.ids, self._known = np.zeros(0, np.int32), 0
+
+    def extend(self, ids: np.ndarray) -> None:
+        known = self._known + len(ids)
+        if known > len(self.ids):
+            self.ids = np.pad(self.ids, (0, known))
+        self.ids[self._known : known], self._known = ids, known
+
+
 def check_offsets(offsets: Any, tokens: int) -> np.ndarray:
     offsets = np.asarray(offsets)
     usable = offsets.ndim == 1 and len(offsets) > 0 and offsets.dtype.kind in "iu"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from embedjit.corpus.builder import Builder, Encoded, check_offsets
+from embedjit.corpus.builder import Builder, Encoded, IdsByNumber, check_offsets
 from embedjit.corpus.interner import PADDING, Interner, Spans
 from embedjit.errors import EmbedjitError
 
@@ -14,13 +14,13 @@ _BLOCK = 2**16  # tokens
 
 def encode_sentences(sentences: Iterable[Iterable[Any]]) -> Encoded:
     builder = Builder(keep_empty=True)
-    interner, id_of_number = Interner(), np.zeros(0, np.int32)
+    interner, numbered = Interner(), IdsByNumber()
     for tokens, ends in _batches(sentences):
         if spans := _as_spans(tokens):
             numbers, new = interner.number(*spans)
             words = new.decode("utf-8", "surrogatepass").split("\0\n")[:-1]
-            id_of_number = np.append(id_of_number, builder.ids_of(words))
-            builder.add(id_of_number.take(numbers), np.array(ends))
+            numbered.extend(builder.ids_of(words))
+            builder.add(numbered.ids.take(numbers), np.array(ends))
             continue
         try:
             ids = builder.ids_of(tokens)

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from embedjit.corpus.builder import Builder, Encoded
+from embedjit.corpus.builder import Builder, Encoded, IdsByNumber
 from embedjit.corpus.interner import PADDING, Interner
 from embedjit.corpus.lists import encode_sentences
 from embedjit.corpus.tokenizer import GAP, SOLO, TOKENIZERS, roles_for, split
@@ -47,8 +47,8 @@ def encode_text(pieces: Iterable[str], tokenizer: Tokenizer, lowercase: bool) ->
         words = composed(new.lower() if lowercase else new).split("\n")[:-1]
         if len(new) > MAX_TOKEN_LENGTH:
             _check_length(max(words, key=len))
-        lane.learn(builder.ids_of(words))
-        builder.add(lane.ids.take(numbers), line_ends)
+        lane.numbered.extend(builder.ids_of(words))
+        builder.add(lane.numbered.ids.take(numbers), line_ends)
 
     # Blocks are collected in order, so ids follow first appearance whatever the number of threads.
     with contextlib.ExitStack() as stack:
@@ -78,8 +78,7 @@ class _Lane:
 
     def __init__(self, roles: np.ndarray) -> None:
         self.thread = ThreadPoolExecutor(1)
-        self.ids = np.zeros(0, np.int32)
-        self._known = 0
+        self.numbered = IdsByNumber()
         self._roles = roles
         self._interner = Interner()
         self._marks = np.empty((3, 0), np.int32)
@@ -91,12 +90,6 @@ class _Lane:
         starts, ends, line_ends = self._marks
         tokens, lines = split(text, len(text) - PADDING, self._roles, starts, ends, line_ends)
         return *self._interner.number(text, starts[:tokens], ends[:tokens]), line_ends[:lines].copy()
-
-    def learn(self, ids: np.ndarray) -> None:
-        known = self._known + len(ids)
-        if known > len(self.ids):
-            self.ids = np.pad(self.ids, (0, known))
-        self.ids[self._known : known], self._known = ids, known
 
 
 def _blocks(pieces: Iterable[str], roles: np.ndarray) -> Iterator[str]:
